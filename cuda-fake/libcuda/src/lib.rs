@@ -1,0 +1,1 @@
+//! cuda-fake, built as a library that stands in for libcuda.

@@ -1,0 +1,1 @@
+//! Reads PTX, cubins and fatbins without a driver.

@@ -1,0 +1,1 @@
+//! Raw bindings to the CUDA driver and runtime, loaded at run time.

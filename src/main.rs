@@ -1,0 +1,3 @@
+//! The `cushim` command.
+
+fn main() {}

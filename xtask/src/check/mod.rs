@@ -1,0 +1,28 @@
+//! Checks that need more than cargo. Each module has one `run`.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+
+type Check = (&'static str, fn() -> Result<()>);
+
+const CHECKS: &[Check] = &[];
+
+pub fn run(names: &[String]) -> Result<()> {
+    let known: Vec<_> = CHECKS.iter().map(|(name, _)| *name).collect();
+    for name in names {
+        ensure!(
+            known.contains(&name.as_str()),
+            "no check is called {name}; there are: {}",
+            known.join(", ")
+        );
+    }
+    for (name, check) in CHECKS {
+        if names.is_empty() || names.iter().any(|wanted| wanted == name) {
+            let start = Instant::now();
+            check().with_context(|| format!("check {name} failed"))?;
+            println!("check {name}: ok in {:.0?}", start.elapsed());
+        }
+    }
+    Ok(())
+}

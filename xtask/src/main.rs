@@ -1,0 +1,36 @@
+//! Generation, packaging and the checks that need more than cargo.
+
+mod check;
+mod generate;
+mod tools;
+
+use std::path::Path;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Rewrites the generated files.
+    Generate {
+        /// Write nothing, and fail on any difference.
+        #[arg(long)]
+        check: bool,
+    },
+    /// Runs the named checks, or all of them.
+    Check { names: Vec<String> },
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Generate { check } => generate::run(check),
+        Task::Check { names } => check::run(&names),
+    }
+}
+
+/// The root of the repository.
+fn root() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().expect("xtask is in the workspace")
+}
