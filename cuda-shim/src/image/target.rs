@@ -1,0 +1,99 @@
+//! Compilation targets, and the GPUs that each runs on.
+
+use std::fmt;
+use std::str::FromStr;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Stage {
+    Real,
+    Virtual,
+    Lto,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Scope {
+    Portable,
+    Family,
+    Architecture,
+}
+
+const PREFIXES: [(Stage, &str); 3] =
+    [(Stage::Real, "sm_"), (Stage::Virtual, "compute_"), (Stage::Lto, "lto_")];
+const SUFFIXES: [(Scope, &str); 3] =
+    [(Scope::Portable, ""), (Scope::Family, "f"), (Scope::Architecture, "a")];
+
+/// What code was compiled for, spelt as nvcc spells it: `sm_90a` for machine code, `compute_100f`
+/// for PTX, `lto_80` for LTO IR.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Target {
+    pub(super) stage: Stage,
+    /// Ten times the major version, plus the minor one.
+    pub(super) number: u32,
+    pub(super) scope: Scope,
+}
+
+impl Target {
+    /// The major and minor version: `(10, 3)` for `sm_103a`.
+    pub fn compute_capability(self) -> (u32, u32) {
+        (self.number / 10, self.number % 10)
+    }
+
+    pub(super) fn runs_on(self, device: (u32, u32)) -> bool {
+        let own = self.compute_capability();
+        let same_family = |own: (u32, u32), gpu: (u32, u32)| own.0 == gpu.0 && own.1 <= gpu.1;
+        match (self.scope, self.stage) {
+            (Scope::Architecture, _) => renumbered(own) == renumbered(device),
+            (Scope::Family, _) => same_family(renumbered(own), renumbered(device)),
+            (Scope::Portable, Stage::Real) => {
+                same_family(own, device) || renumbered(own) == renumbered(device)
+            }
+            (Scope::Portable, _) => own <= device,
+        }
+    }
+}
+
+/// CUDA 13 calls 11.0 the GPU that CUDA 12 called 10.1. It was never in the family of 10.0.
+fn renumbered(capability: (u32, u32)) -> (u32, u32) {
+    if capability == (10, 1) { (11, 0) } else { capability }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (prefix, suffix) = (PREFIXES[self.stage as usize].1, SUFFIXES[self.scope as usize].1);
+        f.pad(&format!("{prefix}{}{suffix}", self.number))
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl FromStr for Target {
+    type Err = ParseTargetError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = |&(stage, prefix): &(Stage, &str)| {
+            let rest = text.strip_prefix(prefix)?;
+            let (digits, suffix) =
+                rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
+            let &(scope, _) = SUFFIXES.iter().find(|(_, known)| *known == suffix)?;
+            let number = digits.parse().ok().filter(|number| (10..1000).contains(number))?;
+            Some(Self { stage, number, scope })
+        };
+        PREFIXES.iter().find_map(parse).ok_or_else(|| ParseTargetError(text.to_owned()))
+    }
+}
+
+/// Text that is not the name of a [`Target`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ParseTargetError(String);
+
+impl fmt::Display for ParseTargetError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} is not a target; write one like sm_90, sm_90a or compute_100f", self.0)
+    }
+}
+
+impl std::error::Error for ParseTargetError {}
