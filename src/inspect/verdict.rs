@@ -1,0 +1,87 @@
+//! Whether all the images of a file, taken together, run on a GPU.
+
+use cuda_shim::image::{Embedded, Role};
+use serde::Serialize;
+
+pub struct Gpu {
+    /// Such as "device 0 (NVIDIA H100)", for a GPU of this machine.
+    pub name: Option<String>,
+    pub capability: (u32, u32),
+    pub driver_version: Option<u32>,
+}
+
+/// Ordered from best to worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Runs,
+    Unknown,
+    DoesNotRun,
+}
+
+#[derive(Serialize)]
+pub struct Verdict {
+    pub arch: String,
+    pub device: Option<String>,
+    pub driver_version: Option<u32>,
+    pub verdict: Outcome,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Serialize)]
+pub struct Problem {
+    /// An index into the file's images.
+    pub image: usize,
+    #[serde(skip)]
+    outcome: Outcome,
+    pub message: String,
+}
+
+impl Verdict {
+    pub fn new(images: &[Embedded<'_>], gpu: Gpu) -> Self {
+        let has = |role| images.iter().any(|found| found.role == role);
+        let problems_of = |role| -> Vec<_> {
+            let of_role = images.iter().enumerate().filter(|(_, found)| found.role == role);
+            of_role.filter_map(|(index, found)| problem(index, found, &gpu)).collect()
+        };
+        let (linked, inputs) = (problems_of(Role::Linked), problems_of(Role::Relocatable));
+
+        // Relocatable code runs as it was linked, or else the driver links its inputs again. A
+        // static library can also hold inputs that have not been linked yet, so there they decide.
+        let is_archive = images.iter().any(|found| found.member.is_some());
+        let linked_decides = has(Role::Linked)
+            && (!has(Role::Relocatable) || (!is_archive && worst(&linked) < worst(&inputs)));
+        let mut problems = problems_of(Role::Module);
+        problems.extend(if linked_decides { linked } else { inputs });
+        problems.sort_by_key(|problem| problem.image);
+
+        Self {
+            arch: format!("sm_{}{}", gpu.capability.0, gpu.capability.1),
+            device: gpu.name,
+            driver_version: gpu.driver_version,
+            verdict: worst(&problems),
+            problems,
+        }
+    }
+}
+
+fn worst(problems: &[Problem]) -> Outcome {
+    problems.iter().map(|problem| problem.outcome).max().unwrap_or(Outcome::Runs)
+}
+
+fn problem(image: usize, found: &Embedded<'_>, gpu: &Gpu) -> Option<Problem> {
+    if let Err(mismatch) = found.image.check(gpu.capability, gpu.driver_version) {
+        return Some(Problem {
+            image,
+            outcome: Outcome::DoesNotRun,
+            message: mismatch.to_string(),
+        });
+    }
+    let mut entries = found.image.entries().iter();
+    if entries.any(|entry| entry.runs_on(gpu.capability, gpu.driver_version) == Some(true)) {
+        return None;
+    }
+    let message = "only LTO IR or code of an unknown kind could suit the device, \
+                   and only a linker or the driver can tell";
+    Some(Problem { image, outcome: Outcome::Unknown, message: message.to_owned() })
+}
