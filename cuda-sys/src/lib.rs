@@ -1,1 +1,80 @@
-//! Raw bindings to the CUDA driver and runtime, loaded at run time.
+//! Raw bindings to the CUDA [`driver`] and [`runtime`], loaded at run time.
+//!
+//! Building needs no CUDA toolkit, and one binary runs with every CUDA 12 and 13 library. A
+//! function finds its library and symbol on its first call. When it can't, it returns a status and
+//! [`Library::last_error`] says why, so that a program can go on without a GPU.
+//!
+//! ```
+//! use cuda_sys::Library;
+//! use cuda_sys::driver::{CUDA_SUCCESS, cuInit};
+//!
+//! // SAFETY: `cuInit` takes no pointers.
+//! let status = unsafe { cuInit(0) };
+//! if status != CUDA_SUCCESS {
+//!     match Library::Driver.last_error() {
+//!         Some(cause) => eprintln!("using the CPU: {cause}"),
+//!         None => eprintln!("using the CPU: cuInit returned {status}"),
+//!     }
+//! }
+//! ```
+
+#[macro_use]
+mod call;
+#[macro_use]
+mod data;
+mod loader;
+
+pub use loader::{Attempt, Library, LoadError, LoadErrorKind, Loaded, Origin};
+
+// The names are NVIDIA's, and so are their documentation and their safety rules.
+#[allow(missing_docs, nonstandard_style, clippy::missing_safety_doc, clippy::too_many_arguments)]
+#[allow(unused_imports)] // Every file starts with the same import.
+#[rustfmt::skip]
+mod generated {
+    pub mod driver;
+    pub mod runtime;
+}
+
+/// The driver API: `cuda.h` and `cudaProfiler.h`.
+///
+/// A plain name such as `cuMemAlloc` means what the CUDA 13 header means by it. Each symbol also
+/// goes by its own name (`cuMemAlloc_v2`, `cuLaunchKernel_ptsz`). Where CUDA 13 gives a plain name
+/// to a newer symbol, the one that CUDA 12 called by that name is `NAME_v1`.
+///
+/// # Safety
+///
+/// Each function has the contract that NVIDIA's reference gives it.
+pub mod driver {
+    use std::ffi::CStr;
+
+    pub use crate::generated::driver::*;
+
+    /// The exported symbol that a function of this module is tied to.
+    ///
+    /// ```
+    /// use cuda_sys::driver::exported_name;
+    ///
+    /// assert_eq!(exported_name("cuMemAlloc"), Some(c"cuMemAlloc_v2"));
+    /// assert_eq!(exported_name("cuMemAlloc_v2"), Some(c"cuMemAlloc_v2"));
+    /// assert_eq!(exported_name("cuMemAdvise_v1"), Some(c"cuMemAdvise"));
+    /// assert_eq!(exported_name("cudaMalloc"), None);
+    /// ```
+    pub fn exported_name(plain: &str) -> Option<&'static CStr> {
+        let index = symbols::SYMBOLS.binary_search_by_key(&plain, |(name, _)| name).ok()?;
+        Some(symbols::SYMBOLS[index].1)
+    }
+}
+
+/// The runtime API: `cuda_runtime_api.h` and `cuda_profiler_api.h`.
+///
+/// A name here means what the CUDA 13 header means by it. Most functions work with libcudart 12
+/// too. Those that are also listed in [`v13`](runtime::v13) don't, and return
+/// `cudaErrorSharedObjectSymbolNotFound` without making the call; CUDA 12's forms are in
+/// [`v12`](runtime::v12).
+///
+/// # Safety
+///
+/// Each function has the contract that NVIDIA's reference gives it.
+pub mod runtime {
+    pub use crate::generated::runtime::*;
+}

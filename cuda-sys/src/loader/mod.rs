@@ -1,0 +1,195 @@
+//! Which library is in use, and why a call could not be made.
+//!
+//! No lock is held while a library loads. Threads that make their first call at once each search,
+//! the system counts their handles, and the first to finish decides for all.
+
+#[cfg(target_os = "linux")]
+mod elf;
+mod error;
+mod loaded;
+mod places;
+mod search;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_uint, c_void};
+use std::fmt;
+use std::path::Path;
+use std::ptr::NonNull;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use self::error::Cause;
+pub use self::error::{Attempt, LoadError, LoadErrorKind};
+pub use self::loaded::{Loaded, Origin};
+
+/// One of the two libraries that the bindings call.
+///
+/// A process uses one copy of each, chosen by the first load that succeeds, and never unloads it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Library {
+    /// `libcuda.so.1` or `nvcuda.dll`, which comes with the NVIDIA driver.
+    Driver,
+    /// libcudart 13 or 12, which comes with the CUDA toolkit.
+    Runtime,
+}
+
+static IN_USE: [OnceLock<Loaded>; 2] = [const { OnceLock::new() }; 2];
+static FAILED_SEARCH: [Mutex<Option<LoadError>>; 2] = [const { Mutex::new(None) }; 2];
+
+/// Why a call was not made. It has no destructor, so it can be read while its thread ends.
+#[derive(Clone, Copy)]
+enum Refused {
+    NoLibrary,
+    Missing(&'static CStr),
+    NeedsMajor(&'static CStr, u32),
+}
+
+thread_local! {
+    static REFUSED: [Cell<Option<Refused>>; 2] = const { [const { Cell::new(None) }; 2] };
+}
+
+impl Library {
+    /// The library in use, found and loaded now if there is none yet. It never calls `cuInit`.
+    ///
+    /// A file named by `CUDA_SYS_DRIVER` or `CUDA_SYS_RUNTIME` is the only one tried. Otherwise it
+    /// tries a copy that is already in the process, the system's loader, then the known places.
+    /// After a failure the raw calls don't search again, but this does.
+    pub fn load(self) -> Result<&'static Loaded, LoadError> {
+        if let Some(loaded) = self.loaded() {
+            return Ok(loaded);
+        }
+        match search::search(self) {
+            Ok(found) => Ok(IN_USE[self as usize].get_or_init(|| found)),
+            Err(error) => {
+                *self.failed_search() = Some(error.clone());
+                self.loaded().ok_or(error)
+            }
+        }
+    }
+
+    /// The library in use, if there is one. It never loads.
+    pub fn loaded(self) -> Option<&'static Loaded> {
+        IN_USE[self as usize].get()
+    }
+
+    /// Uses the file at `path`, whatever the environment says. It fails if a library is in use.
+    ///
+    /// # Safety
+    ///
+    /// Loading runs the file's initialisers, and they must be sound. Whatever it exports under a
+    /// CUDA function's name must have that function's signature and keep its contract.
+    pub unsafe fn load_from(self, path: impl AsRef<Path>) -> Result<&'static Loaded, LoadError> {
+        self.ensure_unused()?;
+        self.adopt(search::named(self, path.as_ref(), Origin::Path)?)
+    }
+
+    /// Takes symbols from `resolver`, which returns null for those that it lacks. It fails if a
+    /// library is in use.
+    ///
+    /// The version is asked for once, now. A runtime that gives none is refused the functions that
+    /// differ between major versions.
+    ///
+    /// # Safety
+    ///
+    /// Each address that `resolver` returns must stay valid for the life of the process, and be a
+    /// function with the signature and contract of the symbol asked for. `resolver` should not
+    /// panic: in a raw call that aborts the process.
+    pub unsafe fn load_with(
+        self,
+        resolver: impl Fn(&CStr) -> *mut c_void + Send + Sync + 'static,
+    ) -> Result<&'static Loaded, LoadError> {
+        self.ensure_unused()?;
+        self.adopt(search::resolver(self, Box::new(resolver))?)
+    }
+
+    /// The address of the symbol that is exported as exactly `name`, loading the library if need be.
+    ///
+    /// [`exported_name`](crate::driver::exported_name) gives the symbol behind a plain name.
+    pub fn symbol(self, name: &CStr) -> Result<NonNull<c_void>, LoadError> {
+        let loaded = self.load_once()?;
+        loaded.symbol(name).ok_or_else(|| self.missing(name, loaded))
+    }
+
+    /// Why this thread's latest refused call to this library could not be made.
+    ///
+    /// Like `errno`, it is not cleared by a call that is made. It belongs to a status that equals
+    /// its [`code`](LoadError::code). It works in thread-local destructors and `atexit` handlers.
+    pub fn last_error(self) -> Option<LoadError> {
+        match REFUSED.try_with(|refused| refused[self as usize].get()).ok()?? {
+            Refused::NoLibrary => self.failed_search().clone(),
+            Refused::Missing(symbol) => Some(self.missing(symbol, self.loaded()?)),
+            Refused::NeedsMajor(symbol, major) => {
+                let cause = Cause::NeedsMajor { symbol, major, loaded: self.loaded()? };
+                Some(LoadError::new(self, cause))
+            }
+        }
+    }
+
+    /// The address for a raw call, or its status, with the cause kept for `last_error`.
+    pub(crate) fn resolve(
+        self,
+        symbol: &'static CStr,
+        major: Option<u32>,
+    ) -> Result<NonNull<c_void>, c_uint> {
+        let refuse = |why, kind: LoadErrorKind| {
+            // This fails only on targets that free even plain thread-locals; the status remains.
+            let _ = REFUSED.try_with(|refused| refused[self as usize].set(Some(why)));
+            kind.code()
+        };
+        let loaded = self.load_once().map_err(|error| refuse(Refused::NoLibrary, error.kind()))?;
+        if let Some(major) = major.filter(|major| loaded.major() != Some(*major)) {
+            return Err(refuse(Refused::NeedsMajor(symbol, major), LoadErrorKind::WrongMajor));
+        }
+        let missing = || refuse(Refused::Missing(symbol), LoadErrorKind::MissingSymbol);
+        loaded.symbol(symbol).ok_or_else(missing)
+    }
+
+    /// `load`, except that a search that has failed is not repeated.
+    fn load_once(self) -> Result<&'static Loaded, LoadError> {
+        if let Some(loaded) = self.loaded() {
+            return Ok(loaded);
+        }
+        let failure = self.failed_search().clone();
+        failure.map_or_else(|| self.load(), Err)
+    }
+
+    fn failed_search(self) -> MutexGuard<'static, Option<LoadError>> {
+        FAILED_SEARCH[self as usize].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn missing(self, symbol: &CStr, loaded: &'static Loaded) -> LoadError {
+        LoadError::new(self, Cause::Missing { symbol: symbol.into(), loaded })
+    }
+
+    fn ensure_unused(self) -> Result<(), LoadError> {
+        self.loaded().map_or(Ok(()), |loaded| Err(LoadError::new(self, Cause::InUse(loaded))))
+    }
+
+    fn adopt(self, found: Loaded) -> Result<&'static Loaded, LoadError> {
+        let mut found = Some(found);
+        let loaded = IN_USE[self as usize].get_or_init(|| found.take().expect("it is taken once"));
+        match found {
+            None => Ok(loaded),
+            Some(_) => Err(LoadError::new(self, Cause::InUse(loaded))),
+        }
+    }
+
+    /// The environment variable that overrides the search.
+    fn variable(self) -> &'static str {
+        match self {
+            Self::Driver => "CUDA_SYS_DRIVER",
+            Self::Runtime => "CUDA_SYS_RUNTIME",
+        }
+    }
+}
+
+impl fmt::Display for Library {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Driver => "CUDA driver",
+            Self::Runtime => "CUDA runtime",
+        })
+    }
+}
