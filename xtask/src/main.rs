@@ -2,6 +2,7 @@
 
 mod check;
 mod generate;
+mod images;
 mod tools;
 
 use std::path::Path;

@@ -80,50 +80,34 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Image<'_>, ImageError> {
         rest = &rest[header.len() + payload.len()..];
 
         let compressed = FLAGS.of(header) & FLAGS_COMPRESSED != 0;
-        let readable = !compressed && KEY.of(header) == 0;
-        let Some(members) = group_members(header) else {
-            add(&mut image, header, compressed, readable.then_some(payload))?;
-            continue;
-        };
-        let size = if readable { payload.len() as u64 } else { UNCOMPRESSED_SIZE.of(header) };
-        let mut previous_end = 0;
-        for member in members {
-            let start = MEMBER_OFFSET.of(member);
-            let end = start.saturating_add(PAYLOAD_SIZE.of(member));
-            if end > size || (readable && start < previous_end) {
-                return Err(broken("has a member outside its place"));
+        if let Some(members) = group_members(header).filter(|_| compressed) {
+            for member in members {
+                let end = MEMBER_OFFSET.of(member).saturating_add(PAYLOAD_SIZE.of(member));
+                if end > UNCOMPRESSED_SIZE.of(header) {
+                    return Err(broken("has a member outside itself"));
+                }
+                image.entries.push(entry(member, compressed));
             }
-            previous_end = end;
-            let payload = readable.then(|| &payload[start as usize..end as usize]);
-            add(&mut image, member, compressed, payload)?;
+            continue;
+        }
+
+        let entry = entry(header, compressed);
+        image.entries.push(entry);
+        let in_the_clear = !compressed && KEY.of(header) == 0;
+        match entry.code {
+            Code::Machine if in_the_clear && FLAGS.of(header) & FLAG_64_BIT != 0 => {
+                cubin::parse(payload)
+                    .map_err(|error| error.within(format_args!("entry {number} of the fatbin")))?;
+                image.payloads.push((entry.code, payload));
+            }
+            Code::Ptx if in_the_clear => image.payloads.push((entry.code, payload)),
+            _ => {}
         }
     }
     Ok(image)
 }
 
-/// Adds the entry that `header` describes, and checks its payload if that can be read.
-fn add<'a>(
-    image: &mut Image<'a>,
-    header: &[u8],
-    compressed: bool,
-    payload: Option<&'a [u8]>,
-) -> Result<(), ImageError> {
-    let entry = entry(header, compressed);
-    image.entries.push(entry);
-    match (entry.code, payload) {
-        (Code::Machine, Some(payload)) if FLAGS.of(header) & FLAG_64_BIT != 0 => {
-            let number = image.entries.len();
-            cubin::parse(payload)
-                .map_err(|error| error.within(format_args!("entry {number} of the fatbin")))?;
-            image.payloads.push((Code::Machine, payload));
-        }
-        (Code::Ptx, Some(payload)) => image.payloads.push((Code::Ptx, payload)),
-        _ => {}
-    }
-    Ok(())
-}
-
-/// The headers of the entries that `fatbinary --concat` put in one payload, if this is such a group.
+/// The headers of the entries that `fatbinary --concat` compressed together, if this is a group.
 fn group_members(header: &[u8]) -> Option<ChunksExact<'_, u8>> {
     let members = header.get(GROUP_HEADER..).filter(|_| KIND.of(header) == KIND_GROUP)?;
     let size = MEMBER_COUNT.of(header) * ENTRY_HEADER;

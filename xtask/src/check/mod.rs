@@ -1,12 +1,14 @@
 //! Checks that need more than cargo. Each module has one `run`.
 
+mod images;
+
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
 type Check = (&'static str, fn() -> Result<()>);
 
-const CHECKS: &[Check] = &[];
+const CHECKS: &[Check] = &[("images", images::run)];
 
 pub fn run(names: &[String]) -> Result<()> {
     let known: Vec<_> = CHECKS.iter().map(|(name, _)| *name).collect();
