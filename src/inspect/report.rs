@@ -102,6 +102,16 @@ impl fmt::Display for Report {
             let device = gpu.device.as_ref().map(|name| format!(", {name}"));
             writeln!(f, "{outcome} {}{}", gpu.arch, device.unwrap_or_default())?;
             self.write_grouped(f, gpu.problems.iter().map(|it| (it.image, it.message.clone())))?;
+            let modules = self.images.iter().filter(|image| image.role == "module").count();
+            let failing = gpu.problems.iter().filter(|it| self.images[it.image].role == "module");
+            let running = modules - failing.count();
+            if gpu.verdict == Outcome::DoesNotRun && running > 0 {
+                writeln!(
+                    f,
+                    "  images that do run: {running}; \
+                     that is enough only if the program leaves the rest unused on this GPU"
+                )?;
+            }
         }
         Ok(())
     }
