@@ -39,7 +39,8 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Entry, ImageError> {
 fn target(elf: &Elf<'_>) -> Result<Option<Target>, ImageError> {
     let flags = elf.header.e_flags(Le).0;
     let (number, specific) = match elf.header.e_ident().abi_version {
-        7 => (flags & 0xff, flags & 0x800 != 0),
+        // Before sm_90 the bit meant something else, and some of cuBLAS's cubins have it.
+        7 => (flags & 0xff, flags & 0x800 != 0 && flags & 0xff >= 90),
         8 => (flags >> 8 & 0xff, specific_by_attribute(elf)?.unwrap_or(flags & 0x8 != 0)),
         _ => return Ok(None),
     };

@@ -51,12 +51,21 @@ pub(super) fn explain(bytes: &[u8]) -> ImageError {
     }
 
     let text = bytes.strip_suffix(&[0]).unwrap_or(bytes);
-    if !text.contains(&0) {
-        if contains(".target") && (contains(".entry") || contains(".version")) {
-            let message = "the PTX does not start with .version; \
-                           put that line first, with only comments above it";
-            return error(Malformed, message.to_owned());
+    if contains(".target") && (contains(".entry") || contains(".version")) {
+        match ptx::first_token(text) {
+            None if text.contains(&0) => return ptx::stray_nul(text),
+            Some(first) if !text.contains(&0) => {
+                let first = first[..first.len().min(24)].escape_ascii();
+                let message = format!(
+                    "the PTX starts with \"{first}\" and not with .version; \
+                     put that line first, with only comments above it"
+                );
+                return error(Malformed, message);
+            }
+            _ => {}
         }
+    }
+    if !text.contains(&0) {
         if ["__global__", "__device__", "#include"].into_iter().any(contains) {
             let message = "the image is CUDA C++ source; \
                            compile it first, with nvcc -fatbin, -cubin or -ptx, or with NVRTC";

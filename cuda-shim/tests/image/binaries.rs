@@ -21,6 +21,7 @@ fn changed(bytes: &[u8], offset: usize, width: usize, value: u64) -> Vec<u8> {
 fn cubin_targets_are_read_from_each_layout_of_flags() {
     for (bytes, target) in [
         (cubin_parts(7, 0x4b_054b).build(), "sm_75"),
+        (cubin_parts(7, 0x32_0d32).build(), "sm_50"),
         (cubin_parts(7, 0x4b_0d5a).build(), "sm_90a"),
         (cubin_parts(8, 0x600_6402).build(), "sm_100"),
         (cubin_parts(8, 0x600_780a).build(), "sm_120a"),

@@ -95,11 +95,16 @@ fn ptx_cut_inside_a_kernel_or_variable_is_truncated() {
 #[test]
 fn text_that_the_driver_would_drop_is_refused() {
     assert_refused(format!("{PTX}\0{PTX}"), Malformed, "NUL on line 20");
+    assert_refused(PTX.replace("decoy", "\0"), Malformed, "NUL on line 2");
 }
 
 #[test]
 fn broken_header_is_named() {
-    assert_refused(PTX.replace(".version 8.0", ""), Malformed, "does not start with .version");
+    assert_refused(
+        PTX.replace(".version 8.0", ""),
+        Malformed,
+        "starts with \".target\" and not with .version",
+    );
     assert_refused(PTX.replace("8.0", "eight"), Malformed, "no number after .version");
     assert_refused(PTX.replace(".target sm_75", ""), Malformed, "names no target");
 }

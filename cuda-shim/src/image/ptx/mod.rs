@@ -6,7 +6,7 @@ use std::ffi::CStr;
 
 use super::error::fail;
 use super::target::Stage;
-use super::{Code, Entry, Format, Image, ImageError, Loadable, PtxVersion, Target};
+use super::{Code, Entry, Format, Image, ImageError, ImageErrorKind, Loadable, PtxVersion, Target};
 use tokens::{Token, tokens};
 
 /// The first token that is not a comment.
@@ -24,14 +24,8 @@ pub(super) fn is_ptx(bytes: &[u8]) -> bool {
 pub(super) fn parse(bytes: &[u8]) -> Result<Image<'_>, ImageError> {
     let bytes = without_bom(bytes);
     let text = until_nul(bytes);
-    let line = |at: usize| 1 + (0..at).filter(|&at| ends_line(text, at)).count();
     if bytes[text.len()..].iter().any(|&byte| byte != 0 && !byte.is_ascii_whitespace()) {
-        fail!(
-            Malformed,
-            "the PTX has a NUL on line {}, and the driver would ignore what follows it; \
-             remove the NUL, or pass only the text before it",
-            line(text.len())
-        );
+        return Err(stray_nul(bytes));
     }
 
     let outline = Outline::of(text);
@@ -40,7 +34,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Image<'_>, ImageError> {
             Truncated,
             "the PTX is truncated: it ends inside the {what} that starts on line {}; \
              copy it again, and pass its whole length",
-            line(start)
+            line(text, start)
         );
     }
     let Some(version) = outline.version.and_then(version) else {
@@ -62,6 +56,16 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Image<'_>, ImageError> {
         entries: vec![entry],
         payloads: vec![(Code::Ptx, text)],
     })
+}
+
+/// The error for text that goes on after a NUL.
+pub(super) fn stray_nul(bytes: &[u8]) -> ImageError {
+    let message = format!(
+        "the PTX has a NUL on line {}, and the driver would ignore what follows it; \
+         remove the NUL, or pass only the text before it",
+        line(bytes, until_nul(bytes).len())
+    );
+    ImageError::new(ImageErrorKind::Malformed, message)
 }
 
 pub(super) fn kernel_names(bytes: &[u8]) -> Vec<&[u8]> {
@@ -90,17 +94,17 @@ pub(super) fn loadable(bytes: &[u8]) -> Loadable<'_> {
     })
 }
 
-fn ends_line(text: &[u8], at: usize) -> bool {
-    match text[at] {
-        b'\r' => !matches!(text.get(at + 1), Some(b'\n' | b'\r')) || is_blank_line(text, at),
-        byte => byte == b'\n',
-    }
+fn line(text: &[u8], offset: usize) -> usize {
+    1 + (0..offset).filter(|&at| ends_line(text, at)).count()
 }
 
-/// Tells the first return of `\r\r`, which ends a line, from that of `\r\r\n`, which is what a
-/// second conversion to CRLF leaves.
-fn is_blank_line(text: &[u8], at: usize) -> bool {
-    text.get(at + 1) == Some(&b'\r') && text.get(at + 2) != Some(&b'\n')
+/// `\r\r\n` is one line end: it is what a second conversion to CRLF leaves.
+fn ends_line(text: &[u8], at: usize) -> bool {
+    match text[at..] {
+        [b'\r', b'\n', ..] | [b'\r', b'\r', b'\n', ..] => false,
+        [b'\r' | b'\n', ..] => true,
+        _ => false,
+    }
 }
 
 fn without_bom(mut bytes: &[u8]) -> &[u8] {
