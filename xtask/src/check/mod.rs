@@ -1,6 +1,11 @@
 //! Checks that need more than cargo. Each module has one `run`.
 
+mod baseline;
 mod images;
+mod layouts;
+mod prototypes;
+mod symbols;
+mod sys_probe;
 
 use std::time::Instant;
 
@@ -8,7 +13,12 @@ use anyhow::{Context, Result, ensure};
 
 type Check = (&'static str, fn() -> Result<()>);
 
-const CHECKS: &[Check] = &[("images", images::run)];
+const CHECKS: &[Check] = &[
+    ("baseline", baseline::run),
+    ("images", images::run),
+    ("layouts", layouts::run),
+    ("symbols", symbols::run),
+];
 
 pub fn run(names: &[String]) -> Result<()> {
     let known: Vec<_> = CHECKS.iter().map(|(name, _)| *name).collect();

@@ -74,5 +74,3 @@ pub const CU_PARAM_TR_DEFAULT: c_int = -1;
 pub const CU_DEVICE_CPU: CUdevice = -1;
 pub const CU_DEVICE_INVALID: CUdevice = -2;
 pub const CU_DEV_SM_RESOURCE_GROUP_LOCALITY_DOMAIN_ID_ANY: c_uint = !0;
-pub const RESOURCE_ABI_VERSION: c_uint = 1;
-pub const RESOURCE_ABI_EXTERNAL_BYTES: c_uint = 48;

@@ -4,6 +4,9 @@ use anyhow::{Result, bail};
 
 use super::model::{Definition, Header, Record, Signature, Type};
 
+/// The endings of enumerators that only count or mask the others, and so grow with each release.
+const COUNTS: [&str; 5] = ["Max", "TypeCount", "_MAX", "_NUM_OPTIONS", "_FLAGS_MASK"];
+
 pub struct Comparison<'a> {
     pub old: &'a Header,
     pub new: &'a Header,
@@ -34,8 +37,7 @@ impl Comparison<'_> {
                 return self.same_record(old, new, open);
             }
             (Some(Definition::Enum(_)), Some(Definition::Enum(_))) => {
-                // A last enumerator such as `cudaDevAttrMax` only counts the others.
-                let counts = |name: &str| name.ends_with("Max") || name.ends_with("TypeCount");
+                let counts = |name: &str| COUNTS.iter().any(|end| name.ends_with(end));
                 let mut enumerators =
                     self.old.constants.iter().filter(|c| c.is_enumerator && !counts(&c.name));
                 let name = old.to_string();

@@ -6,6 +6,9 @@ use regex::Regex;
 
 use super::model::{Constant, Definition, Header, Type};
 
+/// The starts of names that are the header's own business. CUDA 12 forgets to undefine the second.
+const PRIVATE: [&str; 2] = ["_", "RESOURCE_ABI_"];
+
 /// Adds the macros in the output of `clang -E -dD` as constants, type aliases and plain names.
 pub fn add(header: &mut Header, preprocessed: &str) -> Result<()> {
     let macros = object_like(preprocessed);
@@ -28,7 +31,7 @@ pub fn add(header: &mut Header, preprocessed: &str) -> Result<()> {
 }
 
 /// The name and body of each public macro of NVIDIA's that has a body and no parameters.
-pub fn object_like(preprocessed: &str) -> Vec<(&str, &str)> {
+fn object_like(preprocessed: &str) -> Vec<(&str, &str)> {
     let (mut macros, mut in_toolkit) = (Vec::new(), false);
     for line in preprocessed.lines() {
         if let Some(marker) = line.strip_prefix("# ") {
@@ -38,7 +41,7 @@ pub fn object_like(preprocessed: &str) -> Vec<(&str, &str)> {
         } else if in_toolkit
             && let Some(definition) = line.strip_prefix("#define ")
             && let Some((name, body)) = definition.trim().split_once(' ')
-            && !name.starts_with('_')
+            && !PRIVATE.iter().any(|prefix| name.starts_with(prefix))
             && !name.contains('(')
             && body != "__device__"
             && !macros.contains(&(name, body))

@@ -1,7 +1,7 @@
 //! Generates the bindings in `cuda-sys` from the headers of CUDA 13, 12.9 and 12.0.
 
 mod abi;
-pub mod defines;
+mod defines;
 mod emit;
 mod model;
 mod parse;
@@ -38,7 +38,7 @@ pub fn files() -> Result<Files> {
         for name in v12_0.functions.keys() {
             ensure!(v12.functions.contains_key(name), "CUDA 12.9 dropped {name}");
         }
-        ensure_kept(&Comparison { old: &v12_0, new: &v12, deep: api == Api::Runtime })?;
+        ensure_kept(&Comparison { old: &v12_0, new: &v12, deep: true })?;
         let module = match api {
             Api::Driver => driver(&v12, v13)?,
             Api::Runtime => runtime(&v12, &v13)?,

@@ -1,0 +1,251 @@
+//! The loader, against stand-in libraries. Every test runs its own process, under `panic=abort`.
+
+#![cfg(all(target_os = "linux", target_env = "gnu"))]
+
+mod machine;
+
+use std::fs;
+
+use machine::{Machine, assert_has};
+
+const NO_LIBRARY: &str = "CUDA_ERROR_SHARED_OBJECT_INIT_FAILED (303)";
+const NO_SYMBOL: &str = "CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND (302)";
+const REFUSED: &str = "cudaErrorSharedObjectSymbolNotFound (302)";
+
+fn with_driver() -> Machine {
+    Machine::new().library("lib/libcuda.so.1", 13000)
+}
+
+#[test]
+fn probe_aborts_on_panic_and_sees_no_library_outside_its_machine() {
+    let outside = with_driver();
+    let environment = format!("LD_LIBRARY_PATH={}", outside.path("lib").display());
+    assert_has(&Machine::new().run(&environment, "panics init"), &["abort: true", NO_LIBRARY]);
+}
+
+#[test]
+fn no_driver_gives_a_status_and_every_place_tried() {
+    let output = Machine::new().run("", "why init why");
+    let cause = ["no error", NO_LIBRARY, "303 NotFound: no usable CUDA driver", "CUDA_SYS_DRIVER"];
+    assert_has(&output, &cause);
+    assert_has(&output, &["in the process): not loaded", "(the system loader): libcuda.so.1"]);
+    assert_has(&output, &["/usr/lib/wsl/lib/", "/run/opengl-driver/lib/", "/usr/local/nvidia/"]);
+}
+
+#[test]
+fn loading_finds_the_real_file_and_never_calls_init() {
+    let machine = Machine::new().library("lib/libcuda.so.580", 13000);
+    std::os::unix::fs::symlink("libcuda.so.580", machine.path("lib/libcuda.so.1")).unwrap();
+    assert_eq!(
+        machine.run("LD_LIBRARY_PATH=@/lib", "loaded load loaded"),
+        "loaded: false\nSystem Some(13000): @/lib/libcuda.so.580 (CUDA 13.0)\nloaded: true\n"
+    );
+}
+
+#[test]
+fn first_and_later_calls_pass_every_argument() {
+    let output = with_driver().run("LD_LIBRARY_PATH=@/lib", "launch launch why");
+    assert_eq!(output, "CUDA_SUCCESS (0)\nCUDA_SUCCESS (0)\nno error\n");
+}
+
+#[test]
+fn link_stub_is_reported_as_a_stub() {
+    let machine = Machine::new().stub("stubs/libcuda.so.1");
+    for environment in ["LD_LIBRARY_PATH=@/stubs", "CUDA_SYS_DRIVER=@/stubs/libcuda.so.1"] {
+        let output = machine.run(environment, "init why");
+        assert_has(&output, &["STUB_LIBRARY (34)", "34 Stub", "@/stubs/libcuda.so.1", "a stub"]);
+        assert!(!output.contains("ran in"), "{output}");
+    }
+}
+
+#[test]
+fn stub_ahead_of_the_driver_is_passed_over() {
+    for stub in ["stubs/libcuda.so", "stubs/libcuda.so.1"] {
+        let output = with_driver().stub(stub).run("LD_LIBRARY_PATH=@/stubs:@/lib", "init");
+        assert_eq!(output, "cuInit(0) ran in 13000\nCUDA_SUCCESS (0)\n");
+    }
+}
+
+#[test]
+fn stub_in_the_process_is_passed_over() {
+    let machine = with_driver().stub("stubs/libcuda.so");
+    let output = machine.run("LD_LIBRARY_PATH=@/lib", "preload=@/stubs/libcuda.so count");
+    assert_has(&output, &["count 13000"]);
+}
+
+#[test]
+fn override_wins_then_a_copy_in_the_process_then_the_system() {
+    let soname = ["-Wl,-soname,libcuda.so.1"];
+    let machine = with_driver().library("a.so", 12010).library_with("b.so", 12020, &soname);
+    let run = |file| {
+        machine.run(&format!("LD_LIBRARY_PATH=@/lib CUDA_SYS_DRIVER={file}"), "preload=@/b.so load")
+    };
+    assert_has(&run("@/a.so"), &["Override Some(12010)"]);
+    assert_has(&run(""), &["Process Some(12020)"]);
+}
+
+#[test]
+fn bad_override_is_an_error_even_with_a_driver_installed() {
+    let machine = with_driver().library_with("unresolved.so", 13000, &["-DUNRESOLVED"]);
+    let whole = fs::read(machine.path("lib/libcuda.so.1")).unwrap();
+    fs::write(machine.path("cut.so"), &whole[..2000]).unwrap();
+    fs::write(machine.path("text.so"), "not a library\n".repeat(10)).unwrap();
+    fs::write(machine.path("empty.so"), "").unwrap();
+    for (file, reason) in [
+        ("@/absent.so", "no such file"),
+        ("libcuda.so.1", "no such file"),
+        ("@/lib", "it is a folder"),
+        ("/dev/null", "not a regular file"),
+        ("@/text.so", "invalid ELF header"),
+        ("@/empty.so", "too short"),
+        ("@/cut.so", "cut short, at 2000 bytes"),
+        ("@/hide.so", "does not export cuDriverGetVersion"),
+        ("@/unresolved.so", "nobody_defines_this"),
+    ] {
+        let environment = format!("LD_LIBRARY_PATH=@/lib CUDA_SYS_DRIVER={file}");
+        let expected = [NO_LIBRARY, "303 BadOverride: CUDA_SYS_DRIVER names", file, reason];
+        assert_has(&machine.run(&environment, "init why"), &expected);
+    }
+}
+
+#[test]
+fn current_folder_is_never_searched() {
+    let machine = with_driver()
+        .library("current/libcuda.so.1", 12060)
+        .library("current/libcudart.so.13", 13000)
+        .library("current/lib/libcudart.so.13", 13000);
+    assert_has(&machine.run("", "init"), &[NO_LIBRARY]);
+    for path in [":", ".", "./", "@/absent:", "@/absent::@/absent"] {
+        let output = machine.run(&format!("LD_LIBRARY_PATH={path}"), "init why");
+        assert_has(&output, &[NO_LIBRARY, "would find it in the current folder"]);
+    }
+    assert_has(&machine.run("LD_LIBRARY_PATH=:@/lib", "count"), &["count 13000"]);
+    assert_has(&machine.run("CUDA_HOME= CUDA_PATH=.", "runtime load"), &["303 NotFound"]);
+}
+
+#[test]
+fn missing_symbol_fails_only_its_own_call() {
+    let output = with_driver().run("LD_LIBRARY_PATH=@/lib", "free why count free");
+    let cause = "302 MissingSymbol: the CUDA driver from @/lib/libcuda.so.1 (CUDA 13.0) \
+                 does not export cuMemFree_v2";
+    assert_has(&output, &[NO_SYMBOL, cause, "CUDA_SUCCESS (0), count 13000", NO_SYMBOL]);
+}
+
+#[test]
+fn symbol_is_looked_up_by_its_exact_name() {
+    let output = with_driver().run("LD_LIBRARY_PATH=@/lib", "symbol=cuInit symbol=cuInit_v2");
+    assert_eq!(output, "cuInit: Ok(())\ncuInit_v2: Err(MissingSymbol)\n");
+}
+
+#[test]
+fn status_from_the_future_passes_through() {
+    let machine = Machine::new().library_with("new.so", 15000, &["-DSTATUS=4242"]);
+    let output = machine.run("CUDA_SYS_DRIVER=@/new.so", "init why");
+    assert_has(&output, &["unknown CUresult (4242)", "no error"]);
+}
+
+#[test]
+fn program_can_supply_a_library_after_a_failed_search() {
+    let machine = with_driver();
+    let output = machine.run("", "count from=@/absent.so from=@/lib/libcuda.so.1 count");
+    assert_has(&output, &[NO_LIBRARY, "BadOverride", "Path Some(13000)", "count 13000"]);
+    let output = machine.run("CUDA_SYS_DRIVER=@/absent.so", "count with count free");
+    assert_has(&output, &[NO_LIBRARY, "Resolver None", "CUDA_SUCCESS (0), count 7", NO_SYMBOL]);
+}
+
+#[test]
+fn only_load_searches_again() {
+    let commands = "count rename=@/lib/libcuda.so.1:@/late.so count load count";
+    let output = with_driver().run("CUDA_SYS_DRIVER=@/late.so", commands);
+    assert_has(&output, &[NO_LIBRARY, NO_LIBRARY, "Override Some(13000)", "count 13000"]);
+}
+
+#[test]
+fn library_in_use_is_not_replaced() {
+    let machine = with_driver().library("other.so", 12000);
+    let output = machine.run("LD_LIBRARY_PATH=@/lib", "load from=@/other.so with count");
+    assert_has(&output, &["AlreadyLoaded", "@/lib/libcuda.so.1", "AlreadyLoaded", "count 13000"]);
+}
+
+#[test]
+fn many_threads_can_make_their_first_call_at_once() {
+    let machine = with_driver().stub("stubs/libcuda.so.1");
+    for (path, line) in [
+        ("@/lib", "CUDA_SUCCESS (0), count 13000, None\n"),
+        ("@/stubs:@/lib", "CUDA_SUCCESS (0), count 13000, None\n"),
+        ("@/stubs", "CUDA_ERROR_STUB_LIBRARY (34), count 0, Some(Stub)\n"),
+    ] {
+        for _ in 0..20 {
+            assert_eq!(machine.run(&format!("LD_LIBRARY_PATH={path}"), "threads"), line.repeat(32));
+        }
+    }
+}
+
+#[test]
+fn last_error_belongs_to_one_thread_and_one_library() {
+    let output = Machine::new().run("", "init why-elsewhere runtime why");
+    assert_eq!(output, format!("{NO_LIBRARY}\nno error\nno error\n"));
+}
+
+#[test]
+fn last_error_survives_thread_teardown_and_exit() {
+    let line = format!("{NO_LIBRARY}, count 0, Some(NotFound)\n");
+    assert_eq!(Machine::new().run("", "teardown"), line.repeat(2));
+}
+
+#[test]
+fn other_majors_form_is_refused_without_a_call() {
+    let machine = Machine::new().library("12.so", 12090).library("13.so", 13000);
+    for (major, own, other) in [(12, "advise12", "advise13"), (13, "advise13", "advise12")] {
+        let environment = format!("CUDA_SYS_RUNTIME=@/{major}.so");
+        let output = machine.run(&environment, &format!("runtime {own} {other} why count"));
+        let cause = "302 WrongMajor: this form of cudaMemAdvise";
+        assert_has(&output, &["ran in", "cudaSuccess", REFUSED, cause, "cudaSuccess"]);
+        assert_eq!(output.matches("ran in").count(), 1, "{output}");
+    }
+}
+
+#[test]
+fn runtime_of_unknown_version_gets_only_the_shared_calls() {
+    let output = Machine::new().run("", "runtime with count advise12 advise13 why");
+    assert_has(&output, &["count 7", REFUSED, REFUSED, "WrongMajor", "version unknown"]);
+}
+
+#[test]
+fn runtime_that_is_neither_12_nor_13_is_refused() {
+    for version in [11080, 14000] {
+        let machine = Machine::new().library("other.so", version);
+        let output = machine.run("CUDA_SYS_RUNTIME=@/other.so", "runtime count why");
+        assert_has(&output, &[REFUSED, "WrongMajor", "not 12 or 13"]);
+    }
+}
+
+#[test]
+fn runtime_12_in_the_process_wins_over_an_installed_13() {
+    let machine = Machine::new().library("lib/libcudart.so.13", 13000);
+    let machine = machine.library_with("torch.so", 12080, &["-Wl,-soname,libcudart.so.12"]);
+    let output = machine.run("LD_LIBRARY_PATH=@/lib", "preload=@/torch.so runtime count");
+    assert_has(&output, &["count 12080"]);
+}
+
+#[test]
+fn runtime_is_found_in_wheels_conda_and_toolkits() {
+    for (variable, file) in [
+        ("VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/cu13/lib/libcudart.so.13"),
+        ("CONDA_PREFIX", "lib/python3.9/site-packages/nvidia/cuda_runtime/lib/libcudart.so.12"),
+        ("PYTHONPATH", "nvidia/cu13/lib/libcudart.so.13"),
+        ("CONDA_PREFIX", "lib/libcudart.so.12"),
+        ("CUDA_PATH", "lib64/libcudart.so.13"),
+        ("CUDA_HOME", "lib64/libcudart.so.12"),
+    ] {
+        let machine = Machine::new().library(&format!("prefix/{file}"), 12090);
+        let output = machine.run(&format!("{variable}=@/prefix"), "runtime load");
+        assert_has(&output, &["KnownPlace", file]);
+    }
+}
+
+#[test]
+fn calls_that_return_no_status_have_a_fallback() {
+    let output = Machine::new().run("", "runtime no-status why");
+    assert_has(&output, &["the CUDA runtime could not be called", "0 true", "303 NotFound"]);
+}

@@ -1,0 +1,183 @@
+//! Every function against NVIDIA's headers as gcc reads them, and against the real libraries.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use regex::Regex;
+use xshell::{Shell, cmd};
+
+use super::prototypes::{self, History, Prototypes};
+use super::sys_probe;
+use crate::generate::bindings::FOLDER;
+use crate::generate::bindings::toolkit::{Api, CUDA_12_0, CUDA_12_9, CUDA_13, Toolkit};
+use crate::generate::files_under;
+use crate::tools;
+
+const DRIVER: &str = "cuda-compat-impl=595.45.04";
+
+/// Functions that differ between the major versions only inside a struct that they point to.
+const DIFFER_BY_STRUCT: [&str; 3] =
+    ["cudaChooseDevice", "cudaCreateTextureObject", "cudaPointerGetAttributes"];
+
+/// The symbol and number of parameters that the headers give each Rust function, by its path.
+type Calls = BTreeMap<String, (String, usize)>;
+
+pub fn run() -> Result<()> {
+    let (v12_0, v12_9, v13) = (CUDA_12_0.fetch()?, CUDA_12_9.fetch()?, CUDA_13.fetch()?);
+    let read = |api| -> Result<[Prototypes; 3]> {
+        let read = |toolkit| prototypes::read(toolkit, api);
+        Ok([read(&v12_0)?, read(&v12_9)?, read(&v13)?])
+    };
+    let (driver, runtime) = (read(Api::Driver)?, read(Api::Runtime)?);
+    let driver_symbols = none_missing_or_invented(Api::Driver, &driver)?;
+    none_missing_or_invented(Api::Runtime, &runtime)?;
+
+    let mut new = calls("driver", &driver[2]);
+    for (symbol, parameters) in driver.iter().flat_map(|header| &header.symbols) {
+        let suffix = if driver[2].renamed.contains_key(symbol) { "_v1" } else { "" };
+        new.insert(format!("driver::{symbol}{suffix}"), (symbol.clone(), parameters.len()));
+    }
+    new.extend(calls("runtime", &runtime[2]));
+    let mut old = calls("v12", &runtime[1]);
+    old.extend(calls("v12", &runtime[0]));
+    let probe = Probe::build(new.iter().chain(&old))?;
+    probe.each_asks_for_its_symbol(&new, 13000)?;
+    probe.each_asks_for_its_symbol(&old, 12000)?;
+    println!("{} names are each tied to the symbol that the header selects", new.len() + old.len());
+
+    real_driver(&probe, &driver_symbols, &History::read(&[&v12_9, &v13])?)?;
+    let [header_12_0, header_12_9, header_13] = &runtime;
+    real_runtime(&probe, &v12_0, header_12_0, &foreign("runtime", header_13, header_12_9))?;
+    real_runtime(&probe, &v12_9, header_12_9, &foreign("runtime", header_13, header_12_9))?;
+    real_runtime(&probe, &v13, header_13, &foreign("v12", header_12_9, header_13))
+}
+
+/// The symbols in the generated files, once they are known to be those of the headers.
+fn none_missing_or_invented(api: Api, headers: &[Prototypes; 3]) -> Result<BTreeSet<String>> {
+    let function = Regex::new(r#"c"(\w+)" fn "#)?;
+    let mut bound = BTreeSet::new();
+    for file in files_under(&crate::root().join(FOLDER).join(api.module()))? {
+        let source = fs::read_to_string(file)?;
+        bound.extend(function.captures_iter(&source).map(|found| found[1].to_owned()));
+    }
+    let declared = headers.iter().flat_map(|header| header.symbols.keys().cloned()).collect();
+    let odd: Vec<_> = bound.symmetric_difference(&declared).collect();
+    ensure!(odd.is_empty(), "only one of the headers and the bindings has {odd:?}");
+    let legacy = headers[2].symbols.keys().filter(|symbol| !symbol.contains("_pt")).count();
+    println!("{}: {legacy} functions in CUDA 13, {} symbols in all", api.module(), bound.len());
+    Ok(bound)
+}
+
+fn calls(module: &str, header: &Prototypes) -> Calls {
+    let names = header.symbols.keys().map(|symbol| (symbol, symbol)).chain(&header.renamed);
+    let call = |symbol: &String| (symbol.clone(), header.symbols[symbol].len());
+    names.map(|(name, symbol)| (format!("{module}::{name}"), call(symbol))).collect()
+}
+
+/// The calls from `header` that `other` lacks or declares differently.
+fn foreign(module: &str, header: &Prototypes, other: &Prototypes) -> Vec<String> {
+    let differs = |(symbol, parameters): &(&String, &Vec<String>)| {
+        other.symbols.get(*symbol) != Some(parameters) || DIFFER_BY_STRUCT.contains(&&symbol[..])
+    };
+    header.symbols.iter().filter(differs).map(|(symbol, _)| format!("{module}::{symbol}")).collect()
+}
+
+fn real_driver(probe: &Probe, symbols: &BTreeSet<String>, history: &History) -> Result<()> {
+    let library = Library::Real(tools::conda(&[DRIVER])?.join("cuda-compat/libcuda.so.1"));
+    let version: u32 = probe.ask(&library, "version", ["driver"])?[0].1.parse()?;
+    let (mut absent, mut faults) = (0, String::new());
+    for (symbol, answer) in probe.ask(&library, "find", symbols)? {
+        let since = history.since(&symbol)?;
+        absent += usize::from(since > version);
+        if !answer.starts_with(if since > version { "MissingSymbol" } else { "ok" }) {
+            faults += &format!("\n  {symbol}, from {since}: {answer}");
+        }
+    }
+    ensure!(faults.is_empty(), "driver {version} disagrees with cudaTypedefs.h:{faults}");
+    println!("libcuda {version} has every symbol but the {absent} that are newer");
+    Ok(())
+}
+
+fn real_runtime(
+    probe: &Probe,
+    toolkit: &Toolkit,
+    header: &Prototypes,
+    foreign: &[String],
+) -> Result<()> {
+    let (name, file) = (toolkit.name, format!("lib/libcudart.so.{}", &toolkit.name[..2]));
+    let path = toolkit.packages().map(|package| package.join(&file)).find(|path| path.exists());
+    let library = Library::Real(path.with_context(|| format!("the wheels have no {file}"))?);
+    for (symbol, answer) in probe.ask(&library, "find", header.symbols.keys())? {
+        ensure!(answer == "ok", "libcudart {name}, {symbol}: {answer}");
+    }
+    for (call, answer) in probe.ask(&library, "call", foreign)? {
+        ensure!(answer.starts_with("WrongMajor"), "libcudart {name}, {call}: {answer}");
+    }
+    let (_, answer) = &probe.ask(&library, "call", ["runtime::cudaGetErrorName"])?[0];
+    ensure!(answer == "ok", "libcudart {name}, a call that both majors share: {answer}");
+    let (found, refused) = (header.symbols.len(), foreign.len());
+    println!("libcudart {name} has all {found} symbols, and {refused} foreign calls are refused");
+    Ok(())
+}
+
+enum Library {
+    Real(PathBuf),
+    /// Reports this version and exports nothing.
+    Empty(u32),
+}
+
+/// A program that can make every call, with zeroed arguments, through the real loader.
+struct Probe(PathBuf);
+
+impl Probe {
+    fn build<'a>(calls: impl Iterator<Item = (&'a String, &'a (String, usize))>) -> Result<Self> {
+        let mut source = include_str!("symbols_probe.rs.in").to_owned();
+        source += "const CALLS: &[(&str, fn())] = &[\n";
+        for (path, (_, parameters)) in calls {
+            let arguments = vec!["zeroed()"; *parameters].join(", ");
+            let call = match path.strip_prefix("v12::") {
+                // The inner import hides the outer one wherever CUDA 12 has its own form.
+                Some(name) => {
+                    format!("use runtime::*; {{ use runtime::v12::*; {name}({arguments}); }}")
+                }
+                None => format!("{path}({arguments});"),
+            };
+            source += &format!("({path:?}, || unsafe {{ {call} }}),\n");
+        }
+        source += "];\n";
+        Ok(Self(sys_probe::build("symbols", "main.rs", &source, None)?.join("symbols")))
+    }
+
+    /// Pairs each name with the probe's answer.
+    fn ask(
+        &self,
+        library: &Library,
+        verb: &str,
+        names: impl IntoIterator<Item = impl ToString>,
+    ) -> Result<Vec<(String, String)>> {
+        let (sh, program): (_, &Path) = (Shell::new()?, &self.0);
+        let names: Vec<_> = names.into_iter().map(|name| name.to_string()).collect();
+        let input: String = names.iter().map(|name| format!("{verb} {name}\n")).collect();
+        let command = cmd!(sh, "{program}").stdin(input);
+        let command = match library {
+            Library::Real(path) => {
+                command.env("CUDA_SYS_DRIVER", path).env("CUDA_SYS_RUNTIME", path)
+            }
+            Library::Empty(version) => command.arg(version.to_string()),
+        };
+        let answers: Vec<_> = command.read()?.lines().map(String::from).collect();
+        ensure!(answers.len() == names.len(), "{} answers to {}", answers.len(), names.len());
+        Ok(names.into_iter().zip(answers).collect())
+    }
+
+    fn each_asks_for_its_symbol(&self, calls: &Calls, version: u32) -> Result<()> {
+        for (path, answer) in self.ask(&Library::Empty(version), "call", calls.keys())? {
+            let symbol = &calls[&path].0;
+            let asked = answer.contains(&format!("does not export {symbol};"));
+            ensure!(asked, "{path} should ask CUDA {version} for {symbol}, but: {answer}");
+        }
+        Ok(())
+    }
+}
