@@ -1,4 +1,76 @@
 //! Thin checked wrappers over the CUDA driver, at the driver's own cost.
+//!
+//! The driver is loaded at the first call, so this builds with Rust alone. It needs a driver for
+//! CUDA 12.0 or newer.
+//!
+//! ```no_run
+//! use cuda_shim::{Buffer, Device, LaunchConfig, Module, Stream, launch};
+//!
+//! let context = Device::get(0)?.primary_context()?;
+//! let stream = Stream::new(&context)?;
+//! // SAFETY: the file is valid PTX.
+//! let module = unsafe { Module::load_file(&context, "kernels/kernels.ptx") }?;
+//! let add = module.kernel("add")?.bind()?;
+//!
+//! let numbers = Buffer::from_slice(&stream, &[1, 2, 3])?;
+//! // SAFETY: `add(int *, int, unsigned)` stays within the three numbers, which outlive it.
+//! unsafe { launch!(add, &stream, LaunchConfig::new(1, 3), numbers.ptr(), 10i32, 3u32) }?;
+//! assert_eq!(numbers.to_vec(&stream)?, [11, 12, 13]);
+//! # Ok::<(), cuda_shim::Error>(())
+//! ```
+//!
+//! - Every object works from any thread and keeps its context alive. No call changes the thread's
+//!   current context, but for [`Context::bind`] and [`Context::push`].
+//! - Launches, event records, stream waits, queries, and asynchronous copies and fills of buffers
+//!   are one driver call each, with no allocation or lock.
+//! - The shim tracks no GPU work, so whatever could race with it is `unsafe`.
+//!
+//! | Feature | Gives |
+//! |---|---|
+//! | `image` (default) | checks of PTX, cubins and fatbins before the driver sees them |
+//! | `batch` | `Batch` |
+//! | `future` | `Stream::completion` |
 
+#[cfg(feature = "batch")]
+mod batch;
+mod context;
+mod deferred;
+mod device;
+mod error;
+mod event;
+mod graph;
 #[cfg(feature = "image")]
 pub mod image;
+mod kernel;
+mod memory;
+mod module;
+mod owner;
+mod poll;
+mod process;
+mod stream;
+
+pub use bytemuck;
+pub use cuda_sys as sys;
+
+#[cfg(feature = "batch")]
+pub use self::batch::{Batch, BatchStats};
+pub use self::context::{Context, ContextGuard};
+pub use self::device::{ContextState, Device, Feature};
+pub use self::error::check::Status;
+pub use self::error::{Error, ErrorKind, Result};
+pub use self::event::{Event, EventOptions};
+pub use self::graph::{CaptureMode, CaptureStatus, Graph, GraphExec, Node, Refusal, Update};
+pub use self::kernel::{
+    Dim3, Kernel, KernelArgs, LaunchConfig, LaunchOptions, Occupancy, TensorMap, Untyped,
+};
+pub use self::memory::{
+    Access, Advice, Allocator, Buffer, DevicePtr, IpcEvent, IpcMemory, Location, MemoryKind,
+    PinnedOptions, PointerInfo, Pool, PoolUsage, Processor, RawParts, Rectangle, View, ViewMut,
+};
+pub use self::module::Module;
+pub use self::process::{driver_symbol, driver_version, init};
+#[cfg(feature = "future")]
+pub use self::stream::Completion;
+pub use self::stream::{Barrier, Stream, StreamOptions};
+
+const _: () = assert!(size_of::<Result<()>>() == size_of::<usize>());

@@ -1,0 +1,253 @@
+//! Batches: the speed of a graph for code that is written as plain launches.
+
+mod replay;
+mod sequence;
+mod submit;
+
+use std::ffi::c_void;
+use std::fmt;
+
+use bytemuck::Pod;
+
+use self::replay::Replay;
+use self::sequence::{Kernels, Sequence};
+use crate::error::refuse;
+use crate::kernel::Function;
+use crate::memory::{Fill, bytes_to_copy};
+use crate::{Context, Kernel, KernelArgs, LaunchConfig, Location, Result, View, ViewMut};
+
+/// Collects launches, fills and copies, and submits them as one graph once they repeat.
+///
+/// Issue the work on every iteration as you would to a stream, then [`submit`](Self::submit) it.
+/// A sequence is its kernels, fills, copies, lanes and joins, in order. The first time that one is
+/// seen, it goes out as plain launches; the second time it becomes a graph; from then on only the
+/// nodes whose arguments or grids changed are patched. The results are those of plain launches.
+///
+/// A batch keeps its kernels loaded, but keeps no buffer alive.
+pub struct Batch {
+    context: Context,
+    open: Sequence,
+    /// The most recently used comes first.
+    seen: Vec<Seen>,
+    capacity: usize,
+    kernels: Kernels,
+    /// The size of `kernels` at which those that no sequence names are let go.
+    prune_at: usize,
+    /// A kernel that is known to be in `kernels`, or zero.
+    latest: u64,
+    /// Room for one launch's argument pointers, so that submitting allocates nothing.
+    args: Vec<*mut c_void>,
+    stats: BatchStats,
+}
+
+// SAFETY: the pointers in `args` are scratch, and are never followed after the call that wrote them.
+unsafe impl Send for Batch {}
+// SAFETY: a shared reference reads only the context and the counts.
+unsafe impl Sync for Batch {}
+
+struct Seen {
+    shape: Vec<u64>,
+    replay: Option<Replay>,
+}
+
+/// What a [`Batch`] has done. Each submission with work in it adds to one of the first four.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BatchStats {
+    /// Submissions that replayed a graph, patched or not.
+    pub hits: u64,
+    /// Submissions that built a graph for a sequence that had repeated.
+    pub builds: u64,
+    /// Submissions that built a graph again because the driver refused a patch.
+    pub rebuilds: u64,
+    /// Submissions that went out as plain launches.
+    pub plain: u64,
+    /// Nodes that were patched.
+    pub patched_nodes: u64,
+}
+
+impl Batch {
+    /// A batch that remembers 16 sequences, for kernels and streams of `context`.
+    pub fn new(context: &Context) -> Self {
+        Self::with_capacity(context, 16)
+    }
+
+    /// A batch that remembers the `sequences` most recently submitted.
+    pub fn with_capacity(context: &Context, sequences: usize) -> Self {
+        Self {
+            context: context.clone(),
+            open: Sequence::default(),
+            seen: Vec::new(),
+            capacity: sequences,
+            kernels: Kernels::default(),
+            prune_at: 0,
+            latest: 0,
+            args: Vec::new(),
+            stats: BatchStats::default(),
+        }
+    }
+
+    /// The context that the batch is for.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// What the batch has done so far.
+    pub fn stats(&self) -> BatchStats {
+        self.stats
+    }
+
+    /// Adds a launch. Its configuration is checked when it is submitted.
+    #[inline]
+    #[track_caller]
+    pub fn launch<A: KernelArgs>(
+        &mut self,
+        kernel: &Kernel<A>,
+        config: &LaunchConfig,
+        args: A,
+    ) -> Result<()> {
+        self.admit(&kernel.function)?;
+        // SAFETY: the tuple gives a pointer to each of its fields.
+        unsafe {
+            self.open.push_launch(kernel.function.id, config, A::SIZES, args.pointers().as_ref())
+        };
+        Ok(())
+    }
+
+    /// Adds a launch with a pointer to each argument. The values are copied, so on a driver before
+    /// 12.4 their sizes must have been [declared](Kernel::declare).
+    ///
+    /// # Safety
+    /// Each pointer is to a value of its argument's size, with no uninitialised padding.
+    #[inline]
+    #[track_caller]
+    pub unsafe fn launch_raw<A>(
+        &mut self,
+        kernel: &Kernel<A>,
+        config: &LaunchConfig,
+        args: &[*mut c_void],
+    ) -> Result<()> {
+        let function = &kernel.function;
+        function.require_count("batch", args.len())?;
+        self.admit(function)?;
+        // SAFETY: the caller's promise, and the count has been compared.
+        unsafe {
+            self.open.push_launch(
+                function.id,
+                config,
+                function.sizes.as_deref().unwrap_or_default(),
+                args,
+            )
+        };
+        Ok(())
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn admit(&mut self, kernel: &Function) -> Result<()> {
+        if kernel.id == self.latest { Ok(()) } else { self.admit_another(kernel) }
+    }
+
+    #[track_caller]
+    fn admit_another(&mut self, kernel: &Function) -> Result<()> {
+        if !self.kernels.contains_key(&kernel.id) {
+            if kernel.context() != &self.context {
+                self.context.refuse_other("batch", "batch", "kernel", kernel.context())?;
+            }
+            if kernel.sizes.is_none() {
+                refuse!(
+                    Unsupported,
+                    "batch",
+                    "a driver before 12.4 can't tell the argument sizes of kernel {:?}; declare them",
+                    kernel.name()
+                );
+            }
+            self.kernels.insert(kernel.id, kernel.clone());
+        }
+        self.latest = kernel.id;
+        Ok(())
+    }
+
+    /// Adds a fill of CUDA memory, with a value that [`Stream::fill_async`](crate::Stream::fill_async) takes.
+    #[track_caller]
+    pub fn fill<'a, T: Pod>(&mut self, to: impl Into<ViewMut<'a, T>>, value: T) -> Result<()> {
+        self.fill_pattern(to, bytemuck::bytes_of(&value))
+    }
+
+    /// [`Self::fill`] with bytes to repeat, whose number divides the size of `to`.
+    #[track_caller]
+    pub fn fill_pattern<'a, T: Pod>(
+        &mut self,
+        to: impl Into<ViewMut<'a, T>>,
+        pattern: &[u8],
+    ) -> Result<()> {
+        let to = to.into();
+        let fill = Fill::plan(&to, pattern)?;
+        to.view.origin.state.check("batch", "buffer")?;
+        if fill.count != 0 {
+            self.open.push_fill(fill, to.view.origin.id);
+        }
+        Ok(())
+    }
+
+    /// Adds a copy between device, pinned or managed memory. The lengths must be equal.
+    #[track_caller]
+    pub fn copy<'a, 'b, T: Pod>(
+        &mut self,
+        to: impl Into<ViewMut<'a, T>>,
+        from: impl Into<View<'b, T>>,
+    ) -> Result<()> {
+        let (to, from) = (to.into(), from.into());
+        let size = bytes_to_copy(&to, &from)?;
+        for side in [to.view, from] {
+            if side.location() == Location::Cpu {
+                refuse!(
+                    InvalidArgument,
+                    "batch",
+                    "a batch can't copy plain host memory, which graphs and streams read at different times; use pinned memory"
+                );
+            }
+            side.origin.state.check("batch", "buffer")?;
+        }
+        if size != 0 {
+            self.open.push_copy(
+                to.view.address(),
+                from.address(),
+                size,
+                [to.view.origin.id, from.origin.id],
+            );
+        }
+        Ok(())
+    }
+
+    /// Puts the work that follows in `lane`. Each lane's work runs in order, and different lanes
+    /// may run at once, or one after another as plain launches do. A batch starts in lane 0.
+    #[inline]
+    pub fn lane(&mut self, lane: u32) {
+        self.open.push_lane(lane);
+    }
+
+    /// Makes later work in every lane wait for earlier work in all lanes, and returns to lane 0.
+    /// The end of a batch is always a join.
+    #[inline]
+    pub fn join(&mut self) {
+        self.open.push_join();
+    }
+
+    /// Forgets the work added since the last submission.
+    pub fn discard(&mut self) {
+        self.open.clear();
+    }
+}
+
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Batch({} steps on {}, {:?})",
+            self.open.shape.len(),
+            self.context.device(),
+            self.stats
+        )
+    }
+}

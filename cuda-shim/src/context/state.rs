@@ -1,0 +1,150 @@
+//! The word that a hot call loads to learn whether it may go straight to the driver.
+//!
+//! States are never freed, only reused. That lets the fork handler walk them without a lock.
+
+use std::ptr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+
+use cuda_sys::driver::*;
+
+use crate::error::refuse;
+use crate::{Result, Status, process};
+
+const RESET: u32 = 1;
+const FORKED: u32 = 2;
+const STRICT: u32 = 4;
+const DEFAULT_STREAM: u32 = 8;
+
+static ALL: AtomicPtr<State> = AtomicPtr::new(ptr::null_mut());
+
+/// Stands in for the context of plain host memory, which has none.
+pub(crate) static NO_CONTEXT: State = State::with_word(0);
+/// Sends every call on a default stream down the path that binds its context.
+pub(crate) static NEEDS_BINDING: State = State::with_word(DEFAULT_STREAM);
+
+/// One life of one context: a reset ends it, though the driver's handle stays the same.
+pub(crate) struct State {
+    word: AtomicU32,
+    raw: AtomicPtr<CUctx_st>,
+    id: AtomicU64,
+    taken: AtomicBool,
+    next: AtomicPtr<State>,
+}
+
+impl State {
+    const fn with_word(word: u32) -> Self {
+        Self {
+            word: AtomicU32::new(word),
+            raw: AtomicPtr::new(ptr::null_mut()),
+            id: AtomicU64::new(0),
+            taken: AtomicBool::new(true),
+            next: AtomicPtr::new(ptr::null_mut()),
+        }
+    }
+
+    /// A state for the context `raw`, whose id is `id`. Give it back with [`Self::free`].
+    #[track_caller]
+    pub(super) fn take(raw: CUcontext, id: u64) -> Result<&'static Self> {
+        let word = match std::env::var_os("CUSHIM_STRICT") {
+            Some(value) if value == "1" => STRICT,
+            Some(value) if value != "0" && !value.is_empty() => {
+                refuse!(
+                    InvalidArgument,
+                    "CUSHIM_STRICT",
+                    "the value is {value:?}; set it to 1 or 0"
+                )
+            }
+            _ => 0,
+        };
+        let state = all().find(|state| !state.taken.swap(true, Acquire)).unwrap_or_else(|| {
+            let state: &'static Self = Box::leak(Box::new(Self::with_word(0)));
+            let _always_ok = ALL.fetch_update(AcqRel, Acquire, |head| {
+                state.next.store(head, Relaxed);
+                Some(ptr::from_ref(state).cast_mut())
+            });
+            state
+        });
+        state.word.store(word, Relaxed);
+        state.raw.store(raw, Relaxed);
+        state.id.store(id, Relaxed);
+        Ok(state)
+    }
+
+    pub(super) fn free(&self) {
+        self.taken.store(false, Release);
+    }
+
+    /// Zero when nothing stands between a hot call and the driver.
+    #[inline]
+    pub(crate) fn word(&self) -> u32 {
+        self.word.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn raw(&self) -> CUcontext {
+        self.raw.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn is_strict(&self) -> bool {
+        self.word() & STRICT != 0
+    }
+
+    pub(super) fn mark_reset(&self) {
+        self.word.fetch_or(RESET, Relaxed);
+    }
+
+    /// Asks the driver whether anyone has reset the context: `CUDA_ERROR_CONTEXT_IS_DESTROYED` if so.
+    pub(crate) fn probe(&self) -> CUresult {
+        if self.word() & RESET == 0 {
+            let mut id = 0;
+            // SAFETY: a primary context's handle outlives resets, and whoever lent any other
+            // context keeps it alive.
+            match unsafe { cuCtxGetId(self.raw(), &mut id) } {
+                CUDA_SUCCESS if id == self.id.load(Relaxed) => return CUDA_SUCCESS,
+                CUDA_SUCCESS | CUDA_ERROR_CONTEXT_IS_DESTROYED => self.mark_reset(),
+                other => return other,
+            }
+        }
+        CUDA_ERROR_CONTEXT_IS_DESTROYED
+    }
+
+    /// Refuses `call` on the `noun` after a fork, in a callback, and after a reset by anyone.
+    #[track_caller]
+    pub(crate) fn verify(&self, call: &'static str, noun: &str) -> Result<()> {
+        process::usable(call)?;
+        if ptr::eq(self, &NO_CONTEXT) {
+            return Ok(());
+        }
+        match self.probe() {
+            CUDA_ERROR_CONTEXT_IS_DESTROYED => refuse!(
+                Reset,
+                call,
+                "this {noun} is from before its device's primary context was reset; drop it and make a new one"
+            ),
+            status => status.check("cuCtxGetId"),
+        }
+    }
+
+    /// [`Self::verify`] at the cost of one load, so blind to a reset by other code unless strict.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn check(&self, call: &'static str, noun: &str) -> Result<()> {
+        if self.word() == 0 { Ok(()) } else { self.verify(call, noun) }
+    }
+}
+
+fn all() -> impl Iterator<Item = &'static State> {
+    // SAFETY: the list holds only leaked states.
+    let follow = |link: &AtomicPtr<State>| unsafe { link.load(Acquire).as_ref() };
+    std::iter::successors(follow(&ALL), move |state| follow(&state.next))
+}
+
+/// The driver does not refuse every call in a forked child: `cuStreamQuery` reports success.
+#[cfg_attr(not(unix), allow(dead_code))]
+pub(crate) fn mark_all_forked() {
+    for state in all() {
+        state.word.fetch_or(FORKED, Relaxed);
+    }
+}

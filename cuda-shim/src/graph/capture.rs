@@ -1,0 +1,168 @@
+//! Records a stream's work into a graph instead of running it.
+
+use std::ptr;
+
+use cuda_sys::driver::*;
+
+use super::{Graph, Node};
+use crate::error::{call, refuse};
+use crate::{Result, Stream};
+
+/// Whether a stream is capturing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CaptureStatus {
+    /// It is not.
+    None,
+    /// It is.
+    Active,
+    /// It is, but a call has spoiled the capture, which must still be ended.
+    Invalidated,
+}
+
+/// Whose raw calls spoil a capture when they would silently fall outside it, as `cudaMalloc` does.
+///
+/// The shim's own creations, drops and waits on other streams never do. Its `query` calls are bare
+/// driver calls, and count as raw.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum CaptureMode {
+    /// The capturing thread's.
+    #[default]
+    ThreadLocal,
+    /// Any thread's.
+    Global,
+    /// Nobody's. The capture may also be ended by another thread.
+    Relaxed,
+}
+
+impl Stream {
+    /// Whether the stream is capturing.
+    #[doc(alias = "cuStreamIsCapturing")]
+    #[inline]
+    #[track_caller]
+    pub fn capture_status(&self) -> Result<CaptureStatus> {
+        let mut status = CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: `enqueue` checks that the stream is alive, and the pointer is to a local.
+        self.enqueue("cuStreamIsCapturing", [], |raw| unsafe {
+            cuStreamIsCapturing(raw, &mut status)
+        })?;
+        Ok(match status {
+            CU_STREAM_CAPTURE_STATUS_NONE => CaptureStatus::None,
+            CU_STREAM_CAPTURE_STATUS_ACTIVE => CaptureStatus::Active,
+            _ => CaptureStatus::Invalidated,
+        })
+    }
+
+    /// Refuses `what` while the stream is capturing, before it can spoil the capture.
+    #[track_caller]
+    pub(crate) fn refuse_capture(&self, call: &'static str, what: &str) -> Result<()> {
+        if self.capture_status()? != CaptureStatus::None {
+            refuse!(
+                Capturing,
+                call,
+                "the stream is capturing, and {what} can't be captured; do it before or after, or on another stream"
+            );
+        }
+        Ok(())
+    }
+
+    /// Captures the work that `record` queues on this stream, and on streams that wait for it. The
+    /// capture is ended however `record` leaves, so the stream stays usable.
+    ///
+    /// # Safety
+    /// As [`Self::begin_capture`].
+    #[track_caller]
+    pub unsafe fn capture(&self, record: impl FnOnce() -> Result<()>) -> Result<Graph> {
+        struct Abandon<'a>(&'a Stream);
+        impl Drop for Abandon<'_> {
+            fn drop(&mut self) {
+                let _ = self.0.end_capture();
+            }
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.begin_capture(CaptureMode::default()) }?;
+        let abandon = Abandon(self);
+        record()?;
+        std::mem::forget(abandon);
+        self.end_capture()
+    }
+
+    /// Starts to record this stream's work. Another stream joins by waiting for an event of this
+    /// one, and this one must wait for it in turn before the end.
+    ///
+    /// # Safety
+    /// A graph keeps nothing alive. The caller keeps every buffer, host slice and kernel that the
+    /// captured work uses for as long as the graph is instantiated, used in an update or launched.
+    /// While a stream is in the capture, only one thread at a time uses it.
+    #[doc(alias = "cuStreamBeginCapture")]
+    #[track_caller]
+    pub unsafe fn begin_capture(&self, mode: CaptureMode) -> Result<()> {
+        const CALL: &str = "cuStreamBeginCapture";
+        let _scope = self.enter(CALL)?;
+        if self.raw().is_null() || self.raw() == CU_STREAM_LEGACY {
+            refuse!(
+                InvalidArgument,
+                CALL,
+                "the legacy default stream can't capture; create a stream"
+            );
+        }
+        self.refuse_capture(CALL, "another capture")?;
+        let mode = match mode {
+            CaptureMode::ThreadLocal => CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
+            CaptureMode::Global => CU_STREAM_CAPTURE_MODE_GLOBAL,
+            CaptureMode::Relaxed => CU_STREAM_CAPTURE_MODE_RELAXED,
+        };
+        // SAFETY: the stream is alive.
+        unsafe { call!(cuStreamBeginCapture(self.raw(), mode)) }
+    }
+
+    /// Ends the capture, and gives its graph. After a spoiled one, this gives an error and the
+    /// stream is usable again.
+    #[doc(alias = "cuStreamEndCapture")]
+    #[track_caller]
+    pub fn end_capture(&self) -> Result<Graph> {
+        let _scope = self.enter("cuStreamEndCapture")?;
+        let mut raw = ptr::null_mut();
+        // SAFETY: the stream is alive, and the pointer is to a local.
+        match unsafe { call!(cuStreamEndCapture(self.raw(), &mut raw)) } {
+            Err(error) if error.is(CUDA_ERROR_ILLEGAL_STATE) => {
+                Err(error.because("the stream is not capturing"))
+            }
+            Err(error) if error.is(CUDA_ERROR_STREAM_CAPTURE_UNJOINED) => Err(error
+                .because("a stream joined the capture, and this one never waited for its work")),
+            // SAFETY: the new graph is ours alone, and whoever began the capture vouched for it.
+            result => result.map(|()| unsafe { Graph::from_raw(self.context(), raw) }),
+        }
+    }
+
+    /// The node that the stream's latest captured call made, to update later.
+    #[doc(alias = "cuStreamGetCaptureInfo")]
+    #[track_caller]
+    pub fn captured_node(&self) -> Result<Node> {
+        const CALL: &str = "cuStreamGetCaptureInfo";
+        let _scope = self.enter(CALL)?;
+        let (mut status, mut nodes, mut count) = (CU_STREAM_CAPTURE_STATUS_NONE, ptr::null(), 0);
+        // SAFETY: the stream is alive, and the pointers are to locals or are optional.
+        unsafe {
+            call!(cuStreamGetCaptureInfo_v2(
+                self.raw(),
+                &mut status,
+                ptr::null_mut(),
+                ptr::null_mut(),
+                &mut nodes,
+                &mut count
+            ))
+        }?;
+        if status != CU_STREAM_CAPTURE_STATUS_ACTIVE {
+            refuse!(InvalidArgument, CALL, "the stream has no capture going");
+        }
+        if count != 1 {
+            refuse!(
+                InvalidArgument,
+                CALL,
+                "the stream ends in {count} nodes, not one; ask straight after a launch"
+            );
+        }
+        // SAFETY: the driver's array has one node, and lasts until the next call on the stream.
+        Ok(Node::from_raw(unsafe { *nodes }))
+    }
+}

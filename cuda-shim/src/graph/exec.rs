@@ -1,0 +1,262 @@
+//! Graphs that are ready to launch.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::{fmt, ptr};
+
+use cuda_sys::driver::*;
+
+use super::{Graph, Node, Source};
+use crate::error::{call, refuse};
+use crate::owner::{Handle, Owner};
+use crate::{Context, Kernel, KernelArgs, LaunchConfig, Result, Status, Stream};
+
+/// An instantiated [`Graph`]. It may be updated or dropped while earlier launches still run.
+pub struct GraphExec {
+    raw: CUgraphExec,
+    owner: Owner,
+    /// The graph that it was made from, and that graph's nodes, sorted.
+    source: Option<(Arc<Source>, Vec<Node>)>,
+}
+
+// SAFETY: an executable graph may move between threads.
+unsafe impl Send for GraphExec {}
+// SAFETY: every driver call on it takes `&mut self`.
+unsafe impl Sync for GraphExec {}
+
+/// How an update went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[must_use = "after a refusal, launches still do the old work"]
+pub enum Update {
+    /// Later launches do the new work.
+    Applied,
+    /// Nothing changed. Instantiate the new graph instead.
+    Refused(Refusal),
+}
+
+/// Why the driver refused an update.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// The nodes or the edges differ.
+    Topology,
+    /// A node is of another type.
+    NodeType,
+    /// A kernel changed in a way that can't be patched.
+    Kernel,
+    /// A node's parameters or attributes changed in a way that can't be patched, or are invalid.
+    Parameters,
+    /// Any other reason.
+    Other,
+}
+
+impl Graph {
+    /// Makes the graph ready to launch.
+    #[doc(alias = "cuGraphInstantiate")]
+    #[track_caller]
+    pub fn instantiate(&mut self) -> Result<GraphExec> {
+        let _scope = self.context().enter("cuGraphInstantiate", "graph")?;
+        let _turn = self.0.lock();
+        let mut raw = ptr::null_mut();
+        // SAFETY: the graph is alive and locked, and the new executable is ours alone.
+        let (mut exec, mut nodes) = unsafe {
+            let nodes = self.0.nodes()?;
+            call!(cuGraphInstantiate(&mut raw, self.0.raw, 0))?;
+            (GraphExec::from_raw(self.context(), raw), nodes)
+        };
+        nodes.sort_unstable();
+        exec.source = Some((Arc::clone(&self.0), nodes));
+        Ok(exec)
+    }
+}
+
+impl GraphExec {
+    /// Borrows an executable graph that other code made. Its nodes can't be updated one by one.
+    ///
+    /// # Safety
+    /// `raw` is a live executable graph of `context` that outlives the result, and that no other
+    /// thread uses during its calls.
+    pub unsafe fn borrow_raw(context: &Context, raw: CUgraphExec) -> Self {
+        Self { raw, owner: Owner::borrowed(context), source: None }
+    }
+
+    /// Adopts an executable graph, which is destroyed on drop.
+    ///
+    /// # Safety
+    /// As [`Self::borrow_raw`], and nobody else destroys it.
+    pub unsafe fn from_raw(context: &Context, raw: CUgraphExec) -> Self {
+        // SAFETY: the caller's promise.
+        Self { raw, owner: unsafe { Owner::new(context, Handle::GraphExec(raw)) }, source: None }
+    }
+
+    /// Gives up the executable graph, which the caller then destroys. It is valid while the context
+    /// is held.
+    #[must_use = "the executable graph leaks, or dies with its context"]
+    pub fn into_raw(self) -> (CUgraphExec, Context) {
+        (self.raw, self.owner.give_up())
+    }
+
+    /// Drops the executable graph, and reports a failure that a drop can't.
+    #[doc(alias = "cuGraphExecDestroy")]
+    #[track_caller]
+    pub fn destroy(self) -> Result<()> {
+        self.owner.close()?;
+        self.source.map_or(Ok(()), |(source, _)| Graph(source).destroy())
+    }
+
+    /// The driver's handle, which is also a `cudaGraphExec_t`.
+    pub fn raw(&self) -> CUgraphExec {
+        self.raw
+    }
+
+    /// The context that the executable graph is in.
+    pub fn context(&self) -> &Context {
+        &self.owner.context
+    }
+
+    /// Sends the graph to the device now, so that its first launch is as quick as later ones.
+    #[doc(alias = "cuGraphUpload")]
+    #[track_caller]
+    pub fn upload(&mut self, stream: &Stream) -> Result<()> {
+        const CALL: &str = "cuGraphUpload";
+        self.context().state().verify(CALL, "graph")?;
+        let _scope = stream.enter(CALL)?;
+        stream.refuse_capture(CALL, "a graph upload")?;
+        // SAFETY: the graph and the stream are alive.
+        unsafe { call!(cuGraphUpload(self.raw, stream.raw())) }
+    }
+
+    /// Queues the whole graph on `stream`, after its own earlier launches. A capturing stream's
+    /// capture is spoiled.
+    ///
+    /// # Safety
+    /// The contract of every captured call holds for this launch too. The graph keeps no buffer or
+    /// kernel alive: the caller does, until the launch has finished.
+    #[doc(alias = "cuGraphLaunch")]
+    #[inline]
+    #[track_caller]
+    pub unsafe fn launch(&mut self, stream: &Stream) -> Result<()> {
+        let exec = self.raw;
+        // SAFETY: the caller's promise, and `enqueue` checks that both are alive.
+        let launch = move |raw| unsafe { cuGraphLaunch(exec, raw) };
+        stream.enqueue("cuGraphLaunch", [("graph", self.context().state())], launch)?;
+        stream.synchronize_if_strict()
+    }
+
+    /// Makes later launches do the work of `graph`, which has the same shape as the original.
+    #[doc(alias = "cuGraphExecUpdate")]
+    #[track_caller]
+    pub fn update(&mut self, graph: &mut Graph) -> Result<Update> {
+        const CALL: &str = "cuGraphExecUpdate";
+        graph.context().state().verify(CALL, "graph")?;
+        let _scope = self.context().enter(CALL, "graph")?;
+        let _turn = graph.0.lock();
+        let mut info = CUgraphExecUpdateResultInfo::default();
+        // SAFETY: both are alive and ours for now, and the pointer is to a local.
+        let status = unsafe { cuGraphExecUpdate(self.raw, graph.raw(), &mut info) };
+        if status != CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE {
+            return status.check(CALL).map(|()| Update::Applied);
+        }
+        Ok(Update::Refused(match info.result {
+            CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED => Refusal::Topology,
+            CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED => Refusal::NodeType,
+            CU_GRAPH_EXEC_UPDATE_ERROR_FUNCTION_CHANGED
+            | CU_GRAPH_EXEC_UPDATE_ERROR_UNSUPPORTED_FUNCTION_CHANGE => Refusal::Kernel,
+            CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED
+            | CU_GRAPH_EXEC_UPDATE_ERROR_ATTRIBUTES_CHANGED => Refusal::Parameters,
+            _ => Refusal::Other,
+        }))
+    }
+
+    /// Makes later launches run `kernel` with these arguments at `node`, a kernel node of the graph
+    /// that this was instantiated from.
+    ///
+    /// # Safety
+    /// As for capturing the same launch.
+    #[doc(alias = "cuGraphExecKernelNodeSetParams")]
+    #[track_caller]
+    pub unsafe fn update_kernel<A: KernelArgs>(
+        &mut self,
+        node: Node,
+        kernel: &Kernel<A>,
+        config: &LaunchConfig,
+        args: A,
+    ) -> Result<Update> {
+        // SAFETY: the caller's promise, and `bind` has compared the sizes.
+        unsafe { self.update_kernel_raw(node, kernel, config, args.pointers().as_ref()) }
+    }
+
+    /// [`Self::update_kernel`] with a pointer to each argument.
+    ///
+    /// # Safety
+    /// As [`Self::update_kernel`], and each pointer is to a value of its argument's size.
+    #[track_caller]
+    pub unsafe fn update_kernel_raw<A>(
+        &mut self,
+        node: Node,
+        kernel: &Kernel<A>,
+        config: &LaunchConfig,
+        args: &[*mut c_void],
+    ) -> Result<Update> {
+        const CALL: &str = "cuGraphExecKernelNodeSetParams";
+        kernel.function.require_count(CALL, args.len())?;
+        if kernel.context() != self.context() {
+            self.context().refuse_other(CALL, "graph", "kernel", kernel.context())?;
+        }
+        // The driver crashes in this call when no context is current.
+        let _scope = self.context().enter(CALL, "graph")?;
+        let Some((source, _)) =
+            self.source.as_ref().filter(|(_, nodes)| nodes.binary_search(&node).is_ok())
+        else {
+            refuse!(
+                InvalidArgument,
+                CALL,
+                "the node is not from the graph that the shim instantiated this from"
+            );
+        };
+        let _turn = source.lock();
+        let mut kind = CU_GRAPH_NODE_TYPE_EMPTY;
+        // SAFETY: the node's graph is alive and locked, and the pointer is to a local.
+        unsafe { call!(cuGraphNodeGetType(node.raw(), &mut kind)) }?;
+        if kind != CU_GRAPH_NODE_TYPE_KERNEL {
+            return Ok(Update::Refused(Refusal::NodeType));
+        }
+        // SAFETY: the caller's promise, and all three handles are alive.
+        match unsafe {
+            cuGraphExecKernelNodeSetParams(
+                self.raw,
+                node.raw(),
+                &kernel_node(kernel.raw(), config, args),
+            )
+        } {
+            CUDA_ERROR_INVALID_VALUE => Ok(Update::Refused(Refusal::Parameters)),
+            status => status.check(CALL).map(|()| Update::Applied),
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn kernel_node(
+    function: CUfunction,
+    config: &LaunchConfig,
+    args: &[*mut c_void],
+) -> CUDA_KERNEL_NODE_PARAMS {
+    CUDA_KERNEL_NODE_PARAMS {
+        func: function,
+        gridDimX: config.grid.x,
+        gridDimY: config.grid.y,
+        gridDimZ: config.grid.z,
+        blockDimX: config.block.x,
+        blockDimY: config.block.y,
+        blockDimZ: config.block.z,
+        sharedMemBytes: config.shared_bytes,
+        kernelParams: if args.is_empty() { ptr::null_mut() } else { args.as_ptr().cast_mut() },
+        ..Default::default()
+    }
+}
+
+impl fmt::Debug for GraphExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "GraphExec({:p} on {})", self.raw, self.context().device())
+    }
+}

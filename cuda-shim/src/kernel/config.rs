@@ -1,0 +1,126 @@
+//! The shape and the options of a launch.
+
+use std::fmt;
+
+/// A size in three dimensions. It converts from `x`, `(x, y)` and `(x, y, z)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(C)]
+pub struct Dim3 {
+    /// The width.
+    pub x: u32,
+    /// The height.
+    pub y: u32,
+    /// The depth.
+    pub z: u32,
+}
+
+impl Dim3 {
+    pub(super) fn volume(self) -> u128 {
+        self.sides().iter().map(|&side| u128::from(side)).product()
+    }
+
+    pub(super) fn sides(self) -> [u32; 3] {
+        [self.x, self.y, self.z]
+    }
+}
+
+impl From<u32> for Dim3 {
+    #[inline]
+    fn from(x: u32) -> Self {
+        Self { x, y: 1, z: 1 }
+    }
+}
+
+impl From<(u32, u32)> for Dim3 {
+    #[inline]
+    fn from((x, y): (u32, u32)) -> Self {
+        Self { x, y, z: 1 }
+    }
+}
+
+impl From<(u32, u32, u32)> for Dim3 {
+    #[inline]
+    fn from((x, y, z): (u32, u32, u32)) -> Self {
+        Self { x, y, z }
+    }
+}
+
+impl fmt::Display for Dim3 {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "({}, {}, {})", self.x, self.y, self.z)
+    }
+}
+
+/// What goes between `<<<` and `>>>`, less the stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(C)]
+pub struct LaunchConfig {
+    /// The blocks in the grid.
+    pub grid: Dim3,
+    /// The threads in a block.
+    pub block: Dim3,
+    /// The bytes of dynamic shared memory for each block.
+    pub shared_bytes: u32,
+}
+
+impl LaunchConfig {
+    /// A grid of blocks with no dynamic shared memory.
+    #[inline]
+    pub fn new(grid: impl Into<Dim3>, block: impl Into<Dim3>) -> Self {
+        Self { grid: grid.into(), block: block.into(), shared_bytes: 0 }
+    }
+
+    /// Enough blocks of `block` threads to give each of `elements` a thread, and at least one.
+    #[inline]
+    pub fn for_elements(elements: u32, block: u32) -> Self {
+        Self::new(elements.div_ceil(block.max(1)).max(1), block)
+    }
+
+    /// The same with dynamic shared memory. More than 48 KiB needs
+    /// [`Kernel::set_max_shared_bytes`](crate::Kernel::set_max_shared_bytes) first.
+    #[inline]
+    #[must_use]
+    pub fn with_shared_bytes(self, shared_bytes: u32) -> Self {
+        Self { shared_bytes, ..self }
+    }
+}
+
+/// The less common ways to launch. All are off unless asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct LaunchOptions {
+    pub(super) cooperative: bool,
+    pub(super) dependent: bool,
+    pub(super) cluster: Option<Dim3>,
+    pub(super) priority: Option<i32>,
+}
+
+impl LaunchOptions {
+    /// An ordinary launch.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes all blocks resident at once, so that the kernel can synchronise its whole grid.
+    pub fn cooperative(self) -> Self {
+        Self { cooperative: true, ..self }
+    }
+
+    /// Lets the kernel start before the one ahead of it in the stream has finished. Only a kernel
+    /// that calls `cudaGridDependencySynchronize` before it reads that one's results is correct so.
+    #[doc(alias = "programmatic_stream_serialization")]
+    pub fn dependent(self) -> Self {
+        Self { dependent: true, ..self }
+    }
+
+    /// Groups the blocks into clusters of this shape, which must divide the grid.
+    pub fn cluster(self, blocks: impl Into<Dim3>) -> Self {
+        Self { cluster: Some(blocks.into()), ..self }
+    }
+
+    /// A priority for this launch in place of the stream's. The driver clamps it to
+    /// [`Context::priority_range`](crate::Context::priority_range).
+    pub fn priority(self, priority: i32) -> Self {
+        Self { priority: Some(priority), ..self }
+    }
+}

@@ -1,0 +1,165 @@
+//! Finds the limit that a refused launch passed. The driver gives one status for most of them.
+
+use cuda_sys::driver::*;
+
+use super::{Dim3, Function, LaunchConfig, LaunchOptions};
+use crate::{Error, ErrorKind, Feature, Result, Stream};
+
+const GRID: [CUdevice_attribute; 3] = [
+    CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X,
+    CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y,
+    CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z,
+];
+const BLOCK: [CUdevice_attribute; 3] = [
+    CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X,
+    CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y,
+    CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z,
+];
+
+impl Function {
+    #[cold]
+    pub(super) fn explain(
+        &self,
+        error: Error,
+        stream: &Stream,
+        config: &LaunchConfig,
+        options: &LaunchOptions,
+    ) -> Error {
+        if error.is_fatal() || !matches!(error.kind(), ErrorKind::Driver(_)) {
+            return error;
+        }
+        let cause = if stream.context() == self.context() {
+            self.passed_limit(config, options).ok().flatten()
+        } else {
+            let (here, there) = (self.context().device(), stream.context().device());
+            Some(format!(
+                "it is loaded in another context ({here}) than the stream's ({there}); load the module there too"
+            ))
+        };
+        let error = match cause {
+            Some(cause) => error.because(cause),
+            None => error,
+        };
+        error.about(format_args!("kernel {:?}", self.name()))
+    }
+
+    fn passed_limit(
+        &self,
+        config: &LaunchConfig,
+        options: &LaunchOptions,
+    ) -> Result<Option<String>> {
+        let checks =
+            [Self::sides, Self::threads, Self::shared_memory, Self::cluster, Self::cooperative];
+        checks.iter().find_map(|check| check(self, config, options).transpose()).transpose()
+    }
+
+    fn sides(&self, config: &LaunchConfig, _: &LaunchOptions) -> Result<Option<String>> {
+        let device = self.context().device();
+        for (what, size, limits) in [("grid", config.grid, GRID), ("block", config.block, BLOCK)] {
+            for ((axis, side), limit) in "xyz".chars().zip(size.sides()).zip(limits) {
+                let limit = device.attribute(limit)? as u32;
+                if side == 0 || side > limit {
+                    return Ok(Some(format!(
+                        "the {what}'s {axis} is {side}, and {device} allows 1 to {limit}"
+                    )));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn threads(&self, config: &LaunchConfig, _: &LaunchOptions) -> Result<Option<String>> {
+        let (device, block, threads) =
+            (self.context().device(), config.block, config.block.volume());
+        let of_device = device.attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as u128;
+        let of_kernel = self.attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as u128;
+        if threads > of_device {
+            return Ok(Some(format!(
+                "the block {block} has {threads} threads, and {device} allows {of_device}"
+            )));
+        }
+        if threads <= of_kernel {
+            return Ok(None);
+        }
+        let each = self.attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)? as u128;
+        let available = device.attribute(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK)? as u128;
+        // Registers are given out eight to a thread, and to four warps at a time.
+        let needed = each.next_multiple_of(8) * threads.next_multiple_of(128);
+        Ok(Some(if needed > available {
+            format!(
+                "a block of {threads} threads with {each} registers each takes {needed} registers, and {device} has \
+                 {available}; use at most {of_kernel} threads, or compile with -maxrregcount"
+            )
+        } else {
+            format!(
+                "the block {block} has {threads} threads, and the kernel's launch bounds allow {of_kernel}"
+            )
+        }))
+    }
+
+    fn shared_memory(&self, config: &LaunchConfig, _: &LaunchOptions) -> Result<Option<String>> {
+        let (asked, allowed) = (
+            config.shared_bytes,
+            self.attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)? as u32,
+        );
+        if asked <= allowed {
+            return Ok(None);
+        }
+        let (device, most) = (self.context().device(), self.most_shared_bytes()?);
+        Ok(Some(if asked > most {
+            format!(
+                "it asks for {asked} bytes of dynamic shared memory, and {device} can give it {most}"
+            )
+        } else {
+            format!(
+                "it asks for {asked} bytes of dynamic shared memory, and its limit is {allowed}; set_max_shared_bytes raises that to at most {most}"
+            )
+        }))
+    }
+
+    fn cluster(&self, config: &LaunchConfig, options: &LaunchOptions) -> Result<Option<String>> {
+        const PORTABLE: u128 = 8;
+        let (device, grid) = (self.context().device(), config.grid);
+        let Some(cluster): Option<Dim3> = options.cluster else { return Ok(None) };
+        Ok(if !device.supports(Feature::ClusterLaunch)? {
+            Some(format!("{device} does not support cluster launches"))
+        } else if grid
+            .sides()
+            .iter()
+            .zip(cluster.sides())
+            .any(|(grid, cluster)| !grid.is_multiple_of(cluster))
+        {
+            Some(format!("the cluster {cluster} does not divide the grid {grid}"))
+        } else if cluster.volume() > PORTABLE {
+            let blocks = cluster.volume();
+            Some(format!(
+                "the cluster {cluster} has {blocks} blocks, and only {PORTABLE} fit on every device"
+            ))
+        } else {
+            None
+        })
+    }
+
+    fn cooperative(
+        &self,
+        config: &LaunchConfig,
+        options: &LaunchOptions,
+    ) -> Result<Option<String>> {
+        let device = self.context().device();
+        if !options.cooperative {
+            return Ok(None);
+        }
+        if !device.supports(Feature::CooperativeLaunch)? {
+            return Ok(Some(format!("{device} does not support cooperative launches")));
+        }
+        let each = self.max_active_blocks(config.block.volume() as u32, config.shared_bytes)?;
+        let resident =
+            u128::from(each) * device.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u128;
+        let blocks = config.grid.volume();
+        Ok((blocks > resident).then(|| {
+            format!(
+                "the cooperative grid has {blocks} blocks, and {device} can hold {resident} at once"
+            )
+        }))
+    }
+}

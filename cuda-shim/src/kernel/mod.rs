@@ -1,0 +1,241 @@
+//! Kernels.
+
+mod args;
+mod config;
+mod launch;
+mod limits;
+mod resources;
+
+use std::collections::HashMap;
+use std::ffi::CStr;
+use std::marker::PhantomData;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fmt, ptr};
+
+use cuda_sys::driver::*;
+
+pub use self::args::{KernelArgs, TensorMap};
+pub use self::config::{Dim3, LaunchConfig, LaunchOptions};
+pub use self::resources::Occupancy;
+use crate::context::state::State;
+use crate::error::{call, refuse};
+use crate::owner::Owner;
+use crate::{Context, Result, Status, driver_version, process};
+
+/// A `__global__` function.
+///
+/// As it is looked up, it takes a run-time list of argument pointers. [`Kernel::bind`] checks it
+/// against a tuple type `A` once, and it then takes that tuple with no further checks.
+pub struct Kernel<A = Untyped> {
+    pub(crate) function: Function,
+    _arguments: PhantomData<fn(A)>,
+}
+
+/// The signature of a [`Kernel`] that has not been bound to one.
+#[derive(Debug)]
+pub enum Untyped {}
+
+/// A kernel, whatever its signature.
+#[derive(Clone)]
+pub(crate) struct Function {
+    pub(crate) raw: CUfunction,
+    pub(crate) state: &'static State,
+    /// The length of `sizes`, or `usize::MAX`, which no list has.
+    count: usize,
+    /// Stands for the function together with `sizes`.
+    #[cfg_attr(not(feature = "batch"), allow(dead_code))]
+    pub(crate) id: u64,
+    /// From the driver, or else as the caller declared them.
+    pub(crate) sizes: Option<Arc<[usize]>>,
+    identity: Arc<Identity>,
+    module: Arc<Owner>,
+}
+
+// SAFETY: the driver lets any number of threads use a function at once.
+unsafe impl Send for Function {}
+// SAFETY: as above.
+unsafe impl Sync for Function {}
+
+/// What is asked of the driver once for each kernel.
+pub(crate) struct Identity {
+    id: u64,
+    name: String,
+    sizes: Option<Arc<[usize]>>,
+    /// Where the driver can't tell the sizes: those that callers have declared, and an id for each.
+    declared: Mutex<HashMap<Vec<usize>, u64>>,
+}
+
+impl Identity {
+    fn id_with(&self, sizes: &[usize]) -> u64 {
+        let mut declared = self.declared.lock().unwrap_or_else(PoisonError::into_inner);
+        *declared.entry(sizes.to_vec()).or_insert_with(process::unique_id)
+    }
+
+    /// # Safety
+    /// `raw` is a live function.
+    #[track_caller]
+    pub(crate) unsafe fn of(raw: CUfunction, name: String) -> Result<Self> {
+        let mut identity =
+            Self { id: process::unique_id(), name, sizes: None, declared: Mutex::default() };
+        if driver_version()? >= 12040 {
+            let (mut sizes, mut offset, mut size) = (Vec::new(), 0, 0);
+            loop {
+                // SAFETY: the caller's promise, and the pointers are to locals.
+                // Gated: 12.4
+                match unsafe { cuFuncGetParamInfo(raw, sizes.len(), &mut offset, &mut size) } {
+                    CUDA_ERROR_INVALID_VALUE => break,
+                    status => status.check("cuFuncGetParamInfo")?,
+                }
+                sizes.push(size);
+            }
+            identity.sizes = Some(sizes.into());
+        }
+        Ok(identity)
+    }
+}
+
+/// # Safety
+/// `raw` is a live function.
+#[track_caller]
+pub(crate) unsafe fn name_of(raw: CUfunction) -> Result<String> {
+    if driver_version()? < 12030 {
+        return Ok(format!("{raw:p}"));
+    }
+    let mut name = ptr::null();
+    // SAFETY: the caller's promise. The driver gives a string that lives as long as the function.
+    unsafe {
+        // Gated: 12.3
+        call!(cuFuncGetName(&mut name, raw))?;
+        Ok(CStr::from_ptr(name).to_string_lossy().into_owned())
+    }
+}
+
+impl Kernel {
+    /// # Safety
+    /// `raw` is a function of `module`'s context that lives as long as `module`.
+    pub(crate) unsafe fn assemble(
+        raw: CUfunction,
+        identity: Arc<Identity>,
+        module: Arc<Owner>,
+    ) -> Self {
+        let (state, id, sizes) = (module.context.state(), identity.id, identity.sizes.clone());
+        let count = sizes.as_ref().map_or(usize::MAX, |sizes| sizes.len());
+        Self {
+            function: Function { raw, state, count, id, sizes, identity, module },
+            _arguments: PhantomData,
+        }
+    }
+
+    /// Borrows a function that other code loaded, such as one from `cudaGetFuncBySymbol`.
+    ///
+    /// # Safety
+    /// `raw` is a live function of `context`, and outlives the result and any batch that it joins.
+    #[track_caller]
+    pub unsafe fn borrow_raw(context: &Context, raw: CUfunction) -> Result<Self> {
+        if raw.is_null() {
+            refuse!(InvalidArgument, "cuFuncGetName", "the function handle is null");
+        }
+        let _scope = context.enter("cuFuncGetName", "context")?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            let identity = Identity::of(raw, name_of(raw)?)?;
+            Ok(Self::assemble(raw, Arc::new(identity), Arc::new(Owner::borrowed(context))))
+        }
+    }
+
+    /// Checks that the kernel takes arguments of the number and sizes in the tuple `A`.
+    #[doc(alias = "cuFuncGetParamInfo")]
+    #[track_caller]
+    pub fn bind<A: KernelArgs>(&self) -> Result<Kernel<A>> {
+        Ok(Kernel { function: self.declare(A::SIZES)?.function, _arguments: PhantomData })
+    }
+
+    /// [`Self::bind`] for sizes in bytes that are known only at run time.
+    #[track_caller]
+    pub fn declare(&self, sizes: &[usize]) -> Result<Self> {
+        const CALL: &str = "cuFuncGetParamInfo";
+        self.function.state.check(CALL, "kernel")?;
+        let mut kernel = self.clone();
+        let Some(expected) = &self.function.sizes else {
+            kernel.function.sizes = Some(sizes.into());
+            kernel.function.count = sizes.len();
+            kernel.function.id = self.function.identity.id_with(sizes);
+            return Ok(kernel);
+        };
+        self.function.require_count(CALL, sizes.len())?;
+        if let Some(index) = (0..sizes.len()).find(|&index| expected[index] != sizes[index]) {
+            let (name, expected, given) = (self.name(), expected[index], sizes[index]);
+            refuse!(
+                Signature,
+                CALL,
+                "argument {index} of kernel {name:?} (counting from 0) has {expected} bytes, and {given} were given"
+            );
+        }
+        Ok(kernel)
+    }
+}
+
+impl<A> Kernel<A> {
+    /// The driver's handle, which is also a `cudaFunction_t`.
+    #[inline]
+    pub fn raw(&self) -> CUfunction {
+        self.function.raw
+    }
+
+    /// The context that the kernel is loaded in.
+    pub fn context(&self) -> &Context {
+        self.function.context()
+    }
+
+    /// The kernel's symbol. For a borrowed one on a driver before 12.3, this is its address.
+    pub fn name(&self) -> &str {
+        self.function.name()
+    }
+
+    /// The size in bytes of each argument, as the driver gives them. A driver before 12.4 can't
+    /// tell: then this is `None`, and [`Kernel::bind`] takes the caller's word.
+    pub fn argument_sizes(&self) -> Option<&[usize]> {
+        self.function.identity.sizes.as_deref()
+    }
+}
+
+impl Function {
+    pub(crate) fn context(&self) -> &Context {
+        &self.module.context
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.identity.name
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(crate) fn require_count(&self, call: &'static str, given: usize) -> Result<()> {
+        #[cold]
+        #[track_caller]
+        fn compare(function: &Function, call: &'static str, given: usize) -> Result<()> {
+            if function.sizes.is_some() {
+                let (name, count) = (function.name(), function.count);
+                refuse!(
+                    Signature,
+                    call,
+                    "kernel {name:?} takes {count} arguments, and {given} were given"
+                );
+            }
+            Ok(())
+        }
+        if given == self.count { Ok(()) } else { compare(self, call, given) }
+    }
+}
+
+impl<A> Clone for Kernel<A> {
+    fn clone(&self) -> Self {
+        Self { function: self.function.clone(), _arguments: PhantomData }
+    }
+}
+
+impl<A> fmt::Debug for Kernel<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Kernel({:?} on {})", self.name(), self.context().device())
+    }
+}

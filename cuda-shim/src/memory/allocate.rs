@@ -1,0 +1,232 @@
+//! Device, pinned, registered and managed memory.
+
+use std::ffi::c_void;
+use std::ptr;
+
+use bytemuck::Pod;
+use cuda_sys::driver::*;
+
+use super::{Allocator, Buffer, Location};
+use crate::error::{call, refuse};
+use crate::owner::{Handle, Owner};
+use crate::{Context, Device, Error, Feature, Result, Stream};
+
+/// How to allocate pinned memory. See [`Buffer::pinned_with`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct PinnedOptions(u32);
+
+impl PinnedOptions {
+    /// Cached memory, pinned for one context.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Pins the memory for every context.
+    pub fn portable(self) -> Self {
+        Self(self.0 | CU_MEMHOSTALLOC_PORTABLE)
+    }
+
+    /// Uncached memory, for data that the host only writes: reading it there is very slow.
+    pub fn write_combined(self) -> Self {
+        Self(self.0 | CU_MEMHOSTALLOC_WRITECOMBINED)
+    }
+}
+
+/// What a device may do with some memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    /// Read it.
+    ReadOnly,
+    /// Read and write it.
+    ReadWrite,
+}
+
+impl<T: Pod> Buffer<T> {
+    /// Device memory with whatever it held before. Dropping it waits for the context's work.
+    #[doc(alias = "cuMemAlloc")]
+    #[track_caller]
+    pub fn device(context: &Context, len: usize) -> Result<Self> {
+        let size = Self::size_of("cuMemAlloc", len)?;
+        let _scope = context.enter("cuMemAlloc", "context")?;
+        let (device, mut address) = (context.device(), 0);
+        // SAFETY: the pointer is to a local, and the new memory is ours alone.
+        unsafe {
+            if size != 0 {
+                call!(cuMemAlloc(&mut address, size))
+                    .map_err(|error| out_of_memory(error, size, device))?;
+            }
+            Ok(Self::own(context, address, len, Allocator::Device, Location::Device(device)))
+        }
+    }
+
+    /// Zeroed page-locked host memory, which asynchronous copies need in order not to block.
+    #[doc(alias = "cuMemHostAlloc")]
+    #[track_caller]
+    pub fn pinned(context: &Context, len: usize) -> Result<Self> {
+        Self::pinned_with(context, len, PinnedOptions::new())
+    }
+
+    /// Zeroed host memory that kernels use in place, through [`Self::ptr`]. With unified addressing
+    /// all pinned memory is mapped, so this is [`Self::pinned`] under the name of its other use.
+    #[doc(alias = "cuMemHostGetDevicePointer", alias = "zero_copy")]
+    #[track_caller]
+    pub fn mapped(context: &Context, len: usize) -> Result<Self> {
+        Self::pinned(context, len)
+    }
+
+    /// [`Self::pinned`] with options.
+    #[track_caller]
+    pub fn pinned_with(context: &Context, len: usize, options: PinnedOptions) -> Result<Self> {
+        let size = Self::size_of("cuMemHostAlloc", len)?;
+        let _scope = context.enter("cuMemHostAlloc", "context")?;
+        let mut host = ptr::null_mut::<c_void>();
+        // SAFETY: the pointer is to a local, and the `size` new bytes are ours alone.
+        unsafe {
+            if size != 0 {
+                let flags = options.0 | CU_MEMHOSTALLOC_DEVICEMAP;
+                call!(cuMemHostAlloc(&mut host, size, flags))
+                    .map_err(|error| cannot_pin(error, size))?;
+                host.cast::<u8>().write_bytes(0, size);
+            }
+            Self::own(
+                context,
+                host as u64,
+                len,
+                Allocator::Pinned,
+                Location::Pinned(context.device()),
+            )
+            .mapped_here()
+        }
+    }
+
+    /// Page-locks and maps host memory that the caller owns, for every context, until dropped.
+    ///
+    /// # Safety
+    /// `len` initialised elements at `start` outlive the buffer, and are used only through it. With
+    /// [`Access::ReadOnly`] the buffer refuses writes, and others may go on reading them.
+    #[doc(alias = "cuMemHostRegister")]
+    #[track_caller]
+    pub unsafe fn register(
+        context: &Context,
+        start: *mut T,
+        len: usize,
+        access: Access,
+    ) -> Result<Self> {
+        const CALL: &str = "cuMemHostRegister";
+        let size = Self::size_of(CALL, len)?;
+        let _scope = context.enter(CALL, "context")?;
+        let mut flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+        if access == Access::ReadOnly {
+            context.device().require(Feature::ReadOnlyRegistration, CALL)?;
+            flags |= CU_MEMHOSTREGISTER_READ_ONLY;
+        }
+        let start = if size == 0 { ptr::null_mut() } else { start };
+        if size != 0 {
+            Self::require_aligned(CALL, start as u64)?;
+            // SAFETY: the caller's promise.
+            unsafe { call!(cuMemHostRegister(start.cast(), size, flags)) }
+                .map_err(|error| cannot_pin(error, size))?;
+        }
+        let location = Location::Pinned(context.device());
+        // SAFETY: the registration is ours alone, and the caller vouches for the memory.
+        let mut buffer =
+            unsafe { Self::own(context, start as u64, len, Allocator::Registered, location) };
+        buffer.origin.read_only = access == Access::ReadOnly;
+        buffer.mapped_here()
+    }
+
+    /// Zeroed memory that both the host and kernels use, and that the driver moves between them.
+    #[doc(alias = "cuMemAllocManaged")]
+    #[track_caller]
+    pub fn managed(context: &Context, len: usize) -> Result<Self> {
+        const CALL: &str = "cuMemAllocManaged";
+        let size = Self::size_of(CALL, len)?;
+        let _scope = context.enter(CALL, "context")?;
+        let (device, mut address) = (context.device(), 0);
+        device.require(Feature::ManagedMemory, CALL)?;
+        // SAFETY: the pointer is to a local, and the new memory is ours alone.
+        let mut buffer = unsafe {
+            if size != 0 {
+                call!(cuMemAllocManaged(&mut address, size, CU_MEM_ATTACH_GLOBAL.0))
+                    .map_err(|error| out_of_memory(error, size, device))?;
+            }
+            Self::own(context, address, len, Allocator::Managed, Location::Managed(device))
+        };
+        // The device zeroes it: on some systems the host may not touch it while any kernel runs.
+        Stream::new(context)?.fill(&mut buffer, T::zeroed())?;
+        Ok(buffer)
+    }
+
+    /// # Safety
+    /// `address` is zero, or holds `len` elements from `allocator` that nobody else releases.
+    pub(super) unsafe fn own(
+        context: &Context,
+        address: u64,
+        len: usize,
+        allocator: Allocator,
+        location: Location,
+    ) -> Self {
+        let handle = match allocator {
+            _ if address == 0 => Handle::Borrowed,
+            Allocator::Device | Allocator::Managed => Handle::Memory(address),
+            Allocator::Pool => Handle::Pooled(address, None),
+            Allocator::Pinned => Handle::Pinned(address as *mut c_void),
+            Allocator::Registered => Handle::Registered(address as *mut c_void),
+            Allocator::Ipc => Handle::Ipc(address),
+            Allocator::Foreign => Handle::Borrowed,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { Self::assemble(address, len, location, allocator, Owner::new(context, handle)) }
+    }
+
+    /// Learns the address that the current context's kernels use for this pinned memory.
+    #[track_caller]
+    fn mapped_here(mut self) -> Result<Self> {
+        if !self.start.is_null() {
+            let mut device = 0;
+            // SAFETY: the memory is pinned, and the pointer is to a local.
+            unsafe { call!(cuMemHostGetDevicePointer(&mut device, self.start.cast(), 0)) }?;
+            self.origin.device_offset = device.wrapping_sub(self.start as u64);
+        }
+        Ok(self)
+    }
+
+    #[track_caller]
+    pub(super) fn require_aligned(call: &'static str, address: u64) -> Result<()> {
+        let alignment = align_of::<T>();
+        if address == 0 {
+            refuse!(InvalidArgument, call, "the pointer is null");
+        }
+        if !address.is_multiple_of(alignment as u64) {
+            refuse!(
+                InvalidArgument,
+                call,
+                "{address:#x} is not aligned to the elements' {alignment} bytes"
+            );
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn out_of_memory(error: Error, size: usize, device: Device) -> Error {
+    if !error.is(CUDA_ERROR_OUT_OF_MEMORY) {
+        return error;
+    }
+    match device.free_memory() {
+        Ok(free) => error
+            .because(format_args!("asked for {size} bytes, and {device} has {free} bytes free")),
+        Err(_) => error.because(format_args!("asked for {size} bytes on {device}")),
+    }
+}
+
+fn cannot_pin(error: Error, size: usize) -> Error {
+    if !error.is(CUDA_ERROR_OUT_OF_MEMORY) {
+        return error;
+    }
+    let available = std::fs::read_to_string("/proc/meminfo").ok().and_then(|text| {
+        let kibibytes = text.split_once("MemAvailable:")?.1.split_whitespace().next()?;
+        Some(format!(", and the host has {} bytes free", kibibytes.parse::<u64>().ok()? * 1024))
+    });
+    error.because(format_args!("asked to pin {size} bytes{}", available.unwrap_or_default()))
+}

@@ -1,0 +1,142 @@
+//! Copies on bare pointers, which are checked against what they really point to.
+
+use std::ffi::c_void;
+
+use cuda_sys::driver::cuMemcpyAsync;
+
+use super::copy::{CALL, require_apart};
+use super::{MemoryKind, PointerInfo};
+use crate::error::refuse;
+use crate::{Result, Stream};
+
+/// Which side of a copy the caller says is device memory.
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Upload,
+    Download,
+    Any,
+}
+
+macro_rules! copies {
+    ($($(#[$doc:meta])* $blocking:ident, $queued:ident: $direction:ident;)*) => {$(
+        $(#[$doc])*
+        ///
+        /// It runs after the work queued so far, and waits. After a refusal nothing is written.
+        ///
+        /// # Safety
+        /// `size` bytes may be written at `to` and read at `from`. The checks can't see the extent
+        /// of plain host memory, or that a freed address has been allocated again.
+        #[track_caller]
+        pub unsafe fn $blocking(&self, to: *mut c_void, from: *const c_void, size: usize) -> Result<()> {
+            let scope = self.begin_blocking(CALL, &[])?;
+            // SAFETY: the caller's promise, which lasts until the copy has finished.
+            unsafe { self.$queued(to, from, size) }?;
+            self.end_blocking(scope)
+        }
+
+        #[doc = concat!("[`Self::", stringify!($blocking), "`] without the wait.")]
+        ///
+        /// # Safety
+        /// The same, until the copy has finished.
+        #[track_caller]
+        pub unsafe fn $queued(&self, to: *mut c_void, from: *const c_void, size: usize) -> Result<()> {
+            self.context().state().check(CALL, "stream")?;
+            check(Direction::$direction, to, from, size)?;
+            // SAFETY: the caller's promise.
+            self.enqueue(CALL, [], move |raw| unsafe { cuMemcpyAsync(to as u64, from as u64, size, raw) })
+        }
+    )*};
+}
+
+impl Stream {
+    copies! {
+        /// Copies from the host to device or managed memory. A host address as `to`, swapped
+        /// arguments, a freed pointer and a range past an allocation's end are refused.
+        upload_raw, upload_raw_async: Upload;
+        /// Copies from device or managed memory to the host, with the checks of [`Self::upload_raw`].
+        download_raw, download_raw_async: Download;
+        /// Copies between any two kinds of memory. Null, overlap and a range past the end of a CUDA
+        /// allocation are refused. Two host addresses are not, so prefer a directional call.
+        copy_raw, copy_raw_async: Any;
+    }
+}
+
+#[track_caller]
+fn check(direction: Direction, to: *const c_void, from: *const c_void, size: usize) -> Result<()> {
+    if size == 0 {
+        return Ok(());
+    }
+    let sides = [
+        ("the destination", to, PointerInfo::of(to)?),
+        ("the source", from, PointerInfo::of(from)?),
+    ];
+    let call = match direction {
+        Direction::Upload => "upload",
+        Direction::Download => "download",
+        Direction::Any => "copy",
+    };
+    if let Some((name, ..)) = sides.iter().find(|(_, pointer, _)| pointer.is_null()) {
+        refuse!(InvalidArgument, call, "{name} is null; check that its allocation succeeded");
+    }
+    if direction != Direction::Any {
+        let [device, host] =
+            if direction == Direction::Upload { sides } else { [sides[1], sides[0]] };
+        let ((device_name, device_ptr, device), (host_name, host_ptr, host)) = (device, host);
+        let (at_device, at_host) = (device.location(), host.location());
+        let on_device = |kind| matches!(kind, MemoryKind::Device | MemoryKind::Managed);
+        if !on_device(at_device.kind()) {
+            let really = match at_device.kind() {
+                MemoryKind::Host => stray(device_ptr as u64).to_owned(),
+                _ => format!("{at_device}; the plain copy call takes any kind"),
+            };
+            if on_device(at_host.kind()) {
+                let really = really.split(';').next().unwrap_or_default();
+                refuse!(
+                    InvalidArgument,
+                    call,
+                    "{device_name} {device_ptr:p} is {really}, and {host_name} {host_ptr:p} is {at_host}; \
+                     the arguments look swapped: the destination comes first"
+                );
+            }
+            refuse!(
+                InvalidArgument,
+                call,
+                "{device_name} {device_ptr:p} must be device memory, but it is {really}"
+            );
+        }
+        if !at_host.is_host_accessible() {
+            refuse!(
+                InvalidArgument,
+                call,
+                "{host_name} {host_ptr:p} must be host memory, but it is {at_host}; the plain copy call takes any kind"
+            );
+        }
+    }
+    for (name, _, info) in sides {
+        info.require_room(call, name, size)?;
+    }
+    require_apart(to as u64, from as u64, size)
+}
+
+/// What an address that CUDA doesn't know really is; then, after a semicolon, the likely slip.
+#[cold]
+pub(super) fn stray(address: u64) -> &'static str {
+    let Ok(maps) = std::fs::read_to_string("/proc/self/maps") else {
+        return "plain host memory or a freed pointer; check for `&ptr` in place of `ptr`, and for an earlier free";
+    };
+    let readable = maps.lines().find_map(|line| {
+        let (range, permissions) = line.split_once(' ')?;
+        let (start, end) = range.split_once('-')?;
+        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+        (range.contains(&address) && permissions.starts_with('r')).then_some(range)
+    });
+    match readable {
+        Some(range) if range.contains(&(&raw const maps as u64)) => {
+            "host memory on this thread's stack; did you pass `&ptr` in place of `ptr`?"
+        }
+        Some(_) => {
+            "plain host memory; pass the pointer that the device allocation gave, not a host copy or `&ptr`"
+        }
+        None => "no live allocation; it has been freed or reset, or lies past an allocation's end",
+    }
+}

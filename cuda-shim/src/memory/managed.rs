@@ -1,0 +1,112 @@
+//! Hints for managed memory.
+//!
+//! These use the unversioned symbols, which take a device number, and which drivers for CUDA 12 and
+//! 13 both export.
+
+use bytemuck::Pod;
+use cuda_sys::driver::*;
+
+use super::{Location, View};
+use crate::context::scope::{Scope, explained};
+use crate::error::refuse;
+use crate::{Device, Feature, Result, Status, Stream};
+
+/// Where managed memory can reside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Processor {
+    /// With the host.
+    Cpu,
+    /// On a device.
+    Device(Device),
+}
+
+impl Processor {
+    fn raw(self) -> CUdevice {
+        match self {
+            Self::Cpu => CU_DEVICE_CPU,
+            Self::Device(device) => device.raw(),
+        }
+    }
+}
+
+/// How managed memory will be used. See [`View::advise`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Advice {
+    /// It is seldom written, so each reader may keep a copy.
+    ReadMostly,
+    /// Undoes `ReadMostly`.
+    UnsetReadMostly,
+    /// It should stay here when others touch it.
+    PreferredLocation(Processor),
+    /// Undoes `PreferredLocation`.
+    UnsetPreferredLocation,
+    /// It should stay mapped for this processor, wherever it is.
+    AccessedBy(Processor),
+    /// Undoes `AccessedBy`.
+    UnsetAccessedBy(Processor),
+}
+
+impl<T: Pod> View<'_, T> {
+    /// Tells the driver how this managed memory will be used.
+    #[doc(alias = "cuMemAdvise")]
+    #[track_caller]
+    pub fn advise(&self, advice: Advice) -> Result<()> {
+        const CALL: &str = "cuMemAdvise";
+        let (advice, processor) = match advice {
+            Advice::ReadMostly => (CU_MEM_ADVISE_SET_READ_MOSTLY, Processor::Cpu),
+            Advice::UnsetReadMostly => (CU_MEM_ADVISE_UNSET_READ_MOSTLY, Processor::Cpu),
+            Advice::PreferredLocation(at) => (CU_MEM_ADVISE_SET_PREFERRED_LOCATION, at),
+            Advice::UnsetPreferredLocation => {
+                (CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION, Processor::Cpu)
+            }
+            Advice::AccessedBy(by) => (CU_MEM_ADVISE_SET_ACCESSED_BY, by),
+            Advice::UnsetAccessedBy(by) => (CU_MEM_ADVISE_UNSET_ACCESSED_BY, by),
+        };
+        self.require_managed(CALL, processor)?;
+        self.origin.state.verify(CALL, "buffer")?;
+        if self.size() == 0 {
+            return Ok(());
+        }
+        // SAFETY: the context and its memory are alive, and advice changes no contents.
+        unsafe {
+            let _scope = explained(Scope::new(self.origin.state.raw()))?;
+            cuMemAdvise_v1(self.address(), self.size(), advice, processor.raw()).check(CALL)
+        }
+    }
+
+    #[track_caller]
+    fn require_managed(&self, call: &'static str, processor: Processor) -> Result<()> {
+        match (self.location(), processor) {
+            (Location::Managed(_), Processor::Device(device)) => {
+                device.require(Feature::ConcurrentManagedAccess, call)
+            }
+            (Location::Managed(_), Processor::Cpu) => Ok(()),
+            (other, _) => {
+                refuse!(InvalidArgument, call, "this needs managed memory, and was given {other}")
+            }
+        }
+    }
+}
+
+impl Stream {
+    /// Queues a move of managed memory to where it is needed next, which spares page faults.
+    #[doc(alias = "cuMemPrefetchAsync")]
+    #[track_caller]
+    pub fn prefetch<'a, T: Pod>(
+        &self,
+        memory: impl Into<View<'a, T>>,
+        to: Processor,
+    ) -> Result<()> {
+        const CALL: &str = "cuMemPrefetchAsync";
+        let memory = memory.into();
+        memory.require_managed(CALL, to)?;
+        self.context().device().require(Feature::ConcurrentManagedAccess, CALL)?;
+        self.enqueue(CALL, [memory.used()], |raw| match memory.size() {
+            0 => CUDA_SUCCESS,
+            // SAFETY: the stream and the memory are alive, and a prefetch changes no contents.
+            size => unsafe { cuMemPrefetchAsync_v1(memory.address(), size, to.raw(), raw) },
+        })
+    }
+}

@@ -1,0 +1,32 @@
+//! Memory of every kind.
+
+mod allocate;
+mod buffer;
+mod copy;
+mod directional;
+mod fill;
+mod ipc;
+mod location;
+mod managed;
+mod pitched;
+mod pointer_info;
+mod pool;
+mod ptr;
+mod raw_parts;
+mod view;
+
+pub use self::allocate::{Access, PinnedOptions};
+pub use self::buffer::Buffer;
+#[cfg(feature = "batch")]
+pub(crate) use self::copy::bytes_to_copy;
+#[cfg(feature = "batch")]
+pub(crate) use self::fill::Fill;
+pub use self::ipc::{IpcEvent, IpcMemory};
+pub use self::location::{Location, MemoryKind};
+pub use self::managed::{Advice, Processor};
+pub use self::pitched::Rectangle;
+pub use self::pointer_info::PointerInfo;
+pub use self::pool::{Pool, PoolUsage};
+pub use self::ptr::DevicePtr;
+pub use self::raw_parts::{Allocator, RawParts};
+pub use self::view::{View, ViewMut};

@@ -1,0 +1,224 @@
+//! What the driver knows about an address.
+
+use std::ffi::c_void;
+use std::ptr;
+
+use cuda_sys::driver::*;
+
+use super::{DevicePtr, Location, MemoryKind};
+use crate::error::{call, refuse};
+use crate::{Context, Device, Feature, Result, Status, process};
+
+/// What lies at an address, as of [`PointerInfo::of`].
+#[derive(Clone, Copy, Debug)]
+pub struct PointerInfo {
+    address: u64,
+    memory_type: CUmemorytype,
+    managed: u32,
+    ordinal: CUdevice,
+    base: u64,
+    size: usize,
+    host: u64,
+    device: u64,
+    context: usize,
+}
+
+impl PointerInfo {
+    /// Asks about any address, which is not followed. Plain host memory is an answer, not an error;
+    /// null and freed pointers get the same answer.
+    #[doc(alias = "cuPointerGetAttributes")]
+    #[inline]
+    #[track_caller]
+    pub fn of<T>(pointer: *const T) -> Result<Self> {
+        let mut info = Self {
+            address: pointer as u64,
+            memory_type: CUmemorytype(0),
+            managed: 0,
+            ordinal: 0,
+            base: 0,
+            size: 0,
+            host: 0,
+            device: 0,
+            context: 0,
+        };
+        let status = info.ask();
+        if status != CUDA_SUCCESS || (info.device == 0 && info.memory_type == CU_MEMORYTYPE_HOST) {
+            info.ask_with_care(status)?;
+        }
+        Ok(info)
+    }
+
+    #[inline]
+    fn ask(&mut self) -> CUresult {
+        static ATTRIBUTES: [CUpointer_attribute; 8] = [
+            CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+            CU_POINTER_ATTRIBUTE_IS_MANAGED,
+            CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+            CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+            CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+            CU_POINTER_ATTRIBUTE_HOST_POINTER,
+            CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+            CU_POINTER_ATTRIBUTE_CONTEXT,
+        ];
+        let mut values: [*mut c_void; 8] = [
+            (&raw mut self.memory_type).cast(),
+            (&raw mut self.managed).cast(),
+            (&raw mut self.ordinal).cast(),
+            (&raw mut self.base).cast(),
+            (&raw mut self.size).cast(),
+            (&raw mut self.host).cast(),
+            (&raw mut self.device).cast(),
+            (&raw mut self.context).cast(),
+        ];
+        // SAFETY: each value has its attribute's size, and the driver only reads the attributes.
+        unsafe {
+            cuPointerGetAttributes(
+                8,
+                ATTRIBUTES.as_ptr().cast_mut(),
+                values.as_mut_ptr(),
+                self.address,
+            )
+        }
+    }
+
+    /// The driver may not be initialised yet, and it gives pinned memory's device address only for
+    /// a current context.
+    #[cold]
+    #[track_caller]
+    fn ask_with_care(&mut self, mut status: CUresult) -> Result<()> {
+        const CALL: &str = "cuPointerGetAttributes";
+        if status == CUDA_ERROR_NOT_INITIALIZED {
+            process::init()?;
+            status = self.ask();
+        }
+        status.check(CALL)?;
+        if let (Location::Pinned(device), 0) = (self.location(), self.device) {
+            let context = device.primary_context()?;
+            let _scope = context.enter(CALL, "context")?;
+            self.ask().check(CALL)?;
+        }
+        Ok(())
+    }
+
+    /// The kind of memory, and its device.
+    #[inline]
+    pub fn location(&self) -> Location {
+        let device = Device::from_driver(self.ordinal);
+        match self.memory_type {
+            CUmemorytype(0) => Location::Cpu,
+            _ if self.managed != 0 => Location::Managed(device),
+            CU_MEMORYTYPE_HOST => Location::Pinned(device),
+            _ => Location::Device(device),
+        }
+    }
+
+    /// The start of the allocation, or of the reserved range for virtual memory.
+    #[inline]
+    pub fn base(&self) -> Option<*mut c_void> {
+        (self.base != 0).then_some(self.base as *mut c_void)
+    }
+
+    /// The allocation's size in bytes, from [`Self::base`].
+    #[inline]
+    pub fn size(&self) -> Option<usize> {
+        (self.base != 0).then_some(self.size)
+    }
+
+    /// The address that the host uses, if the host may touch the memory.
+    #[inline]
+    pub fn host_ptr(&self) -> Option<*mut c_void> {
+        (self.location().is_host_accessible() && self.host != 0).then_some(self.host as *mut c_void)
+    }
+
+    /// The address that kernels use, if this is CUDA memory.
+    #[inline]
+    pub fn device_ptr(&self) -> Option<DevicePtr<c_void>> {
+        match self.location().kind() {
+            MemoryKind::Host => None,
+            MemoryKind::Pinned => (self.device != 0).then_some(DevicePtr::from_raw(self.device)),
+            MemoryKind::Device | MemoryKind::Managed => Some(DevicePtr::from_raw(self.address)),
+        }
+    }
+
+    /// Whether kernels in `device`'s primary context may touch the memory.
+    #[track_caller]
+    pub fn is_accessible_from(&self, device: Device) -> Result<bool> {
+        match self.location().device() {
+            None => device.supports(Feature::PageableMemoryAccess),
+            Some(home) if home == device => Ok(true),
+            Some(_) => {
+                Ok(self.access(&device.primary_context()?)?
+                    != CU_POINTER_ATTRIBUTE_ACCESS_FLAG_NONE)
+            }
+        }
+    }
+
+    /// Retains the primary context of the memory's device. Plain host memory has none.
+    #[track_caller]
+    pub fn primary_context(&self) -> Result<Context> {
+        match self.location().device() {
+            Some(device) => device.primary_context(),
+            None => refuse!(
+                InvalidArgument,
+                "cuDevicePrimaryCtxRetain",
+                "{:#x} has no device: it is {}",
+                self.address,
+                super::directional::stray(self.address)
+            ),
+        }
+    }
+
+    /// The context that allocated the memory. Pool memory has none, and gets the primary one.
+    ///
+    /// # Safety
+    /// As [`Context::borrow_raw`].
+    #[track_caller]
+    pub(super) unsafe fn context(&self) -> Result<Context> {
+        match self.context {
+            0 => self.primary_context(),
+            // SAFETY: the caller's promise.
+            raw => unsafe { Context::borrow_raw(ptr::with_exposed_provenance_mut(raw)) },
+        }
+    }
+
+    #[track_caller]
+    pub(super) fn is_read_only(&self, context: &Context) -> Result<bool> {
+        Ok(self.access(context)? == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ)
+    }
+
+    #[track_caller]
+    fn access(&self, context: &Context) -> Result<CUDA_POINTER_ATTRIBUTE_ACCESS_FLAGS> {
+        let _scope = context.enter("cuPointerGetAttribute", "context")?;
+        let mut access = CU_POINTER_ATTRIBUTE_ACCESS_FLAG_NONE;
+        let value = (&raw mut access).cast();
+        // SAFETY: the value has the attribute's size.
+        match unsafe {
+            call!(cuPointerGetAttribute(value, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, self.address))
+        } {
+            Err(error) if !error.is(CUDA_ERROR_INVALID_VALUE) => Err(error),
+            _ => Ok(access),
+        }
+    }
+
+    /// Refuses `size` bytes at the address if they would run past the allocation's end.
+    #[track_caller]
+    pub(super) fn require_room(&self, call: &'static str, what: &str, size: usize) -> Result<()> {
+        let Self { address, base, size: whole, .. } = *self;
+        let Some(offset) =
+            address.checked_sub(base).filter(|&offset| base != 0 && offset <= whole as u64)
+        else {
+            return Ok(());
+        };
+        let left = whole - offset as usize;
+        if size > left {
+            refuse!(
+                InvalidArgument,
+                call,
+                "{what} runs past the end: {size} bytes at {address:#x}, where {left} are left of {whole} bytes of {}; \
+                 check the size, and that an offset is in the right unit",
+                self.location()
+            );
+        }
+        Ok(())
+    }
+}

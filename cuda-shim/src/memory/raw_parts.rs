@@ -1,0 +1,167 @@
+//! Buffers over memory that other code allocated, and the way back.
+
+use bytemuck::Pod;
+
+use super::{Buffer, Location, PointerInfo};
+use crate::error::refuse;
+use crate::owner::Handle;
+use crate::{Context, Result};
+
+/// Where a buffer's memory came from, and so the call that releases it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Allocator {
+    /// Other code's memory, or a module's variable: the buffer frees nothing.
+    Foreign,
+    /// `cuMemAlloc`, released by `cuMemFree`.
+    Device,
+    /// `cuMemAllocAsync`, released by `cuMemFreeAsync`.
+    Pool,
+    /// `cuMemHostAlloc`, released by `cuMemFreeHost`.
+    Pinned,
+    /// `cuMemHostRegister`, released by `cuMemHostUnregister`.
+    Registered,
+    /// `cuMemAllocManaged`, released by `cuMemFree`.
+    Managed,
+    /// `cuIpcOpenMemHandle`, released by `cuIpcCloseMemHandle`.
+    Ipc,
+}
+
+/// A [`Buffer`] taken apart.
+#[derive(Debug)]
+pub struct RawParts<T> {
+    /// The host's address where there is one, and else the device's.
+    pub start: *mut T,
+    /// The number of elements.
+    pub len: usize,
+    /// How to release the memory.
+    pub allocator: Allocator,
+    /// The context, without which the memory is destroyed.
+    pub context: Context,
+}
+
+impl<T: Pod> Buffer<T> {
+    /// Gives up the memory, which the caller then releases. Whatever kept foreign memory alive is
+    /// leaked.
+    #[must_use = "the memory leaks, or dies with its context"]
+    pub fn into_raw_parts(self) -> RawParts<T> {
+        RawParts {
+            start: self.start,
+            len: self.len,
+            allocator: self.allocator,
+            context: self.owner.give_up(),
+        }
+    }
+
+    /// Adopts memory, which is released on drop. The kind and the range are checked; after an
+    /// error the memory is still the caller's.
+    ///
+    /// # Safety
+    /// The parts are true, and nobody else uses or releases the memory. Memory that the host can
+    /// reach is initialised. Pool memory is freed at once on drop, so its work must have finished;
+    /// [`Self::free_on`] frees it in a stream's order instead.
+    #[track_caller]
+    pub unsafe fn from_raw_parts(parts: RawParts<T>) -> Result<Self> {
+        const CALL: &str = "from_raw_parts";
+        let RawParts { start, len, allocator, context } = parts;
+        let device = context.device();
+        let expected = match allocator {
+            Allocator::Pinned | Allocator::Registered => Location::Pinned(device),
+            Allocator::Managed => Location::Managed(device),
+            _ => Location::Device(device),
+        };
+        if start.is_null() && Self::size_of(CALL, len)? == 0 {
+            // SAFETY: there is no memory.
+            return Ok(unsafe { Self::own(&context, 0, len, allocator, expected) });
+        }
+        let info = Self::describe(CALL, start, len)?;
+        let (found, base) = (info.location(), info.base().map_or(0, |base| base as u64));
+        if allocator != Allocator::Foreign && found.kind() != expected.kind() {
+            refuse!(
+                InvalidArgument,
+                CALL,
+                "{start:p} is {found}, which can't be released as {allocator:?} memory"
+            );
+        }
+        if !matches!(allocator, Allocator::Foreign | Allocator::Ipc) && base != start as u64 {
+            refuse!(
+                InvalidArgument,
+                CALL,
+                "{start:p} is inside the allocation at {base:#x}; only a whole one can be adopted"
+            );
+        }
+        let read_only = info.is_read_only(&context)?;
+        // SAFETY: the caller's promise. An IPC mapping is closed by its base.
+        let mut buffer = unsafe { Self::own(&context, base, len, allocator, found) };
+        buffer.start = info.host_ptr().map_or(start, |host| host.cast());
+        buffer.origin.read_only = read_only;
+        buffer.origin.device_offset =
+            info.device_ptr().map_or(0, |ptr| ptr.raw().wrapping_sub(buffer.start as u64));
+        Ok(buffer)
+    }
+
+    /// Borrows CUDA memory of any kind. Its location and context are found from the pointer, and
+    /// the range is checked. Plain host memory needs no buffer, and is refused.
+    ///
+    /// # Safety
+    /// The elements outlive the buffer and its work, and are initialised if the host can reach
+    /// them. Nobody writes them while the buffer is read, or uses them while it is written. Their
+    /// context is as for [`Context::borrow_raw`].
+    #[track_caller]
+    pub unsafe fn borrow_raw(start: *mut T, len: usize) -> Result<Self> {
+        let info = Self::describe("borrow_raw", start, len)?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            Self::from_raw_parts(RawParts {
+                start,
+                len,
+                allocator: Allocator::Foreign,
+                context: info.context()?,
+            })
+        }
+    }
+
+    /// Makes a borrowed buffer hold `keeper`, whose drop releases the memory, until it is dropped
+    /// itself. A buffer that owns its memory, or has a keeper, is refused.
+    #[track_caller]
+    pub fn keep_alive(&mut self, keeper: Box<dyn Send + Sync>) -> Result<()> {
+        match self.owner.handle_mut() {
+            handle @ Handle::Borrowed => *handle = Handle::Kept(keeper),
+            _ => {
+                refuse!(InvalidArgument, "keep_alive", "the buffer already has an owner to release")
+            }
+        }
+        Ok(())
+    }
+
+    /// The same memory, which the buffer from now on refuses to write.
+    #[must_use]
+    pub fn into_read_only(mut self) -> Self {
+        self.origin.read_only = true;
+        self
+    }
+
+    /// The same memory as bytes.
+    pub fn into_bytes(self) -> Buffer<u8> {
+        let len = self.view().size();
+        let Self { start, origin, allocator, owner, .. } = self;
+        Buffer { start: start.cast(), len, origin, allocator, owner }
+    }
+
+    #[track_caller]
+    fn describe(call: &'static str, start: *mut T, len: usize) -> Result<PointerInfo> {
+        let size = Self::size_of(call, len)?;
+        Self::require_aligned(call, start as u64)?;
+        let info = PointerInfo::of(start)?;
+        if info.location() == Location::Cpu {
+            refuse!(
+                InvalidArgument,
+                call,
+                "{start:p} is not CUDA memory: it is {}",
+                super::directional::stray(start as u64)
+            );
+        }
+        info.require_room(call, "the range", size)?;
+        Ok(info)
+    }
+}

@@ -1,0 +1,182 @@
+//! Modules: loaded images, with their kernels and variables.
+
+mod load;
+mod suggest;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fmt, ptr};
+
+use bytemuck::Pod;
+use cuda_sys::driver::*;
+
+use crate::error::{call, refuse};
+use crate::kernel::{self, Identity};
+use crate::owner::{Handle, Owner};
+use crate::{Allocator, Buffer, Context, Kernel, RawParts, Result, process};
+
+/// An image that has been loaded into a context. Its kernels and variables keep it loaded.
+pub struct Module {
+    raw: CUmodule,
+    owner: Arc<Owner>,
+    /// What the image said, for drivers that can't list a module's kernels.
+    names: Option<Vec<String>>,
+    /// So that a kernel that is looked up twice is the same kernel to a batch.
+    found: Mutex<HashMap<String, Arc<Identity>>>,
+}
+
+// SAFETY: the driver lets any number of threads use a module at once.
+unsafe impl Send for Module {}
+// SAFETY: as above.
+unsafe impl Sync for Module {}
+
+impl Module {
+    /// Borrows a module that other code loaded.
+    ///
+    /// # Safety
+    /// `raw` is a live module of `context`, and outlives the result, its kernels and its variables.
+    pub unsafe fn borrow_raw(context: &Context, raw: CUmodule) -> Self {
+        Self::assemble(raw, Owner::borrowed(context))
+    }
+
+    /// Adopts a module, which is unloaded once it and its kernels and variables are dropped.
+    ///
+    /// # Safety
+    /// `raw` is a live module of `context` that nobody else unloads.
+    pub unsafe fn from_raw(context: &Context, raw: CUmodule) -> Self {
+        // SAFETY: the caller's promise.
+        Self::assemble(raw, unsafe { Owner::new(context, Handle::Module(raw)) })
+    }
+
+    fn assemble(raw: CUmodule, owner: Owner) -> Self {
+        Self { raw, owner: Arc::new(owner), names: None, found: Mutex::default() }
+    }
+
+    /// Gives up the module, which the caller unloads once its kernels and variables are dropped.
+    /// It is valid while the context is held.
+    #[must_use = "the module leaks, or dies with its context"]
+    pub fn into_raw(self) -> (CUmodule, Context) {
+        (self.raw, self.owner.give_up())
+    }
+
+    /// Drops the module, and reports a failure that a drop can't.
+    #[doc(alias = "cuModuleUnload")]
+    #[track_caller]
+    pub fn destroy(self) -> Result<()> {
+        self.owner.close_shared()
+    }
+
+    /// The driver's handle.
+    pub fn raw(&self) -> CUmodule {
+        self.raw
+    }
+
+    /// The context that the module is loaded in.
+    pub fn context(&self) -> &Context {
+        &self.owner.context
+    }
+
+    /// Looks a kernel up by its symbol, which is mangled unless it is `extern "C"`. A failure
+    /// suggests near names.
+    #[doc(alias = "cuModuleGetFunction")]
+    #[track_caller]
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        const CALL: &str = "cuModuleGetFunction";
+        let symbol = process::c_string(CALL, "the kernel's name", name)?;
+        let _scope = self.context().enter(CALL, "module")?;
+        let mut raw = ptr::null_mut();
+        // SAFETY: the module is alive, and the pointers are to locals.
+        match unsafe { call!(cuModuleGetFunction(&mut raw, self.raw, symbol.as_ptr())) } {
+            Err(error) if error.is(CUDA_ERROR_NOT_FOUND) => {
+                return Err(error.because(suggest::missing(name, self.kernel_names().ok())));
+            }
+            result => result?,
+        }
+        let mut found = self.found.lock().unwrap_or_else(PoisonError::into_inner);
+        if !found.contains_key(name) {
+            // SAFETY: the function is alive.
+            found.insert(name.to_owned(), Arc::new(unsafe { Identity::of(raw, name.to_owned()) }?));
+        }
+        // SAFETY: the function lives as long as the module, which its owner keeps.
+        Ok(unsafe { Kernel::assemble(raw, Arc::clone(&found[name]), Arc::clone(&self.owner)) })
+    }
+
+    /// The symbols of the module's kernels, sorted.
+    #[doc(alias = "cuModuleEnumerateFunctions")]
+    #[track_caller]
+    pub fn kernel_names(&self) -> Result<Vec<String>> {
+        const CALL: &str = "cuModuleEnumerateFunctions";
+        let _scope = self.context().enter(CALL, "module")?;
+        let mut names = self.names.clone().unwrap_or_default();
+        if names.is_empty() {
+            process::require_driver(12040, CALL, "listing this module's kernels")?;
+            let mut count = 0;
+            // SAFETY: the module is alive, and the pointer is to a local.
+            // Gated: 12.4
+            unsafe { call!(cuModuleGetFunctionCount(&mut count, self.raw)) }?;
+            let mut functions = vec![ptr::null_mut(); count as usize];
+            if count != 0 {
+                // SAFETY: there is room for `count` functions.
+                // Gated: 12.4
+                unsafe {
+                    call!(cuModuleEnumerateFunctions(functions.as_mut_ptr(), count, self.raw))
+                }?;
+            }
+            for function in functions {
+                // SAFETY: the driver has just given the function.
+                names.push(unsafe { kernel::name_of(function) }?);
+            }
+        }
+        names.sort();
+        Ok(names)
+    }
+
+    /// A `__device__`, `__constant__` or `__managed__` variable of exactly `len` elements.
+    ///
+    /// # Safety
+    /// No other buffer of the same variable is used while this one is written, or written while
+    /// this one is used.
+    #[doc(alias = "cuModuleGetGlobal")]
+    #[track_caller]
+    pub unsafe fn global<T: Pod>(&self, name: &str, len: usize) -> Result<Buffer<T>> {
+        const CALL: &str = "cuModuleGetGlobal";
+        let symbol = process::c_string(CALL, "the variable's name", name)?;
+        let _scope = self.context().enter(CALL, "module")?;
+        let (mut address, mut size) = (0, 0);
+        // SAFETY: the module is alive, and the pointers are to locals.
+        match unsafe {
+            call!(cuModuleGetGlobal(&mut address, &mut size, self.raw, symbol.as_ptr()))
+        } {
+            Err(error) if error.is(CUDA_ERROR_NOT_FOUND) => {
+                return Err(error.because(format_args!(
+                    "the module has no variable {name:?}; one in a namespace has a mangled name"
+                )));
+            }
+            result => result?,
+        }
+        let given = len as u128 * size_of::<T>() as u128;
+        if given != size as u128 {
+            refuse!(
+                Signature,
+                CALL,
+                "variable {name:?} has {size} bytes, and {given} were asked for"
+            );
+        }
+        let parts = RawParts {
+            start: address as *mut T,
+            len,
+            allocator: Allocator::Foreign,
+            context: self.context().clone(),
+        };
+        // SAFETY: the variable is initialised and lives as long as the module, which is kept below.
+        let mut buffer = unsafe { Buffer::from_raw_parts(parts) }?;
+        buffer.keep_alive(Box::new(Arc::clone(&self.owner)))?;
+        Ok(buffer)
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Module({:p} on {})", self.raw, self.context().device())
+    }
+}

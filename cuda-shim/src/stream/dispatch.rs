@@ -1,0 +1,82 @@
+//! The path of every hot call: test the state words, then make one driver call.
+
+use cuda_sys::driver::{CUresult, CUstream};
+
+use super::{Stream, is_default};
+use crate::context::scope::{Bound, explained};
+use crate::context::state::State;
+use crate::{CaptureStatus, Result, Status};
+
+/// An object that a call uses beside the stream: what to call it, and its context's state.
+type Used = (&'static str, &'static State);
+
+impl Stream {
+    /// Whether a call can go straight to the driver.
+    #[inline(always)]
+    pub(crate) fn is_open<const N: usize>(&self, uses: [Used; N]) -> bool {
+        uses.iter().fold(self.gate.word(), |word, (_, state)| word | state.word()) == 0
+    }
+
+    /// Runs `work` unless the stream or something that it `uses` is known to be dead. A default
+    /// stream's context is current meanwhile.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn dispatch<const N: usize>(
+        &self,
+        call: &'static str,
+        uses: [Used; N],
+        work: impl FnOnce(CUstream) -> CUresult,
+    ) -> Result<CUresult> {
+        if self.is_open(uses) {
+            Ok(work(self.raw))
+        } else {
+            self.dispatch_with_care(call, uses, work)
+        }
+    }
+
+    /// [`Self::dispatch`], with any status but success as an error.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn enqueue<const N: usize>(
+        &self,
+        call: &'static str,
+        uses: [Used; N],
+        work: impl FnOnce(CUstream) -> CUresult,
+    ) -> Result<()> {
+        self.dispatch(call, uses, work)?.check(call)
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn dispatch_with_care<const N: usize>(
+        &self,
+        call: &'static str,
+        uses: [Used; N],
+        work: impl FnOnce(CUstream) -> CUresult,
+    ) -> Result<CUresult> {
+        let _bound = self.prepare(call, &uses)?;
+        Ok(work(self.raw))
+    }
+
+    #[inline]
+    #[track_caller]
+    fn prepare(&self, call: &'static str, uses: &[Used]) -> Result<Option<Bound>> {
+        let context = self.context();
+        context.state().check(call, "stream")?;
+        for (noun, state) in uses {
+            state.check(call, noun)?;
+        }
+        // SAFETY: the stream keeps its context's handle valid.
+        explained(is_default(self.raw).then(|| unsafe { Bound::new(context.raw()) }).transpose())
+    }
+
+    /// Under `CUSHIM_STRICT=1`, waits for what was just launched, so that its fault is reported now.
+    #[track_caller]
+    pub(crate) fn synchronize_if_strict(&self) -> Result<()> {
+        if self.context().state().is_strict() && self.capture_status()? == CaptureStatus::None {
+            self.synchronize()?;
+        }
+        Ok(())
+    }
+}
