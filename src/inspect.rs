@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use cuda_shim::Device;
 use cuda_shim::image::{self, Image, Target};
 
 use report::Report;
@@ -91,7 +92,14 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 fn local_gpus() -> Result<Vec<Gpu>> {
-    anyhow::bail!("this build can't list GPUs")
+    let devices = Device::all()?;
+    ensure!(!devices.is_empty(), "the driver lists no device");
+    let driver_version = Some(cuda_shim::driver_version()?);
+    let gpu = |(index, device): (usize, Device)| {
+        let name = Some(format!("device {index} ({})", device.name()?));
+        Ok(Gpu { name, capability: device.compute_capability()?, driver_version })
+    };
+    devices.into_iter().enumerate().map(gpu).collect()
 }
 
 /// Reads a compute capability as nvcc, CMake or nvidia-smi spells it.
