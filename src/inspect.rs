@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use cuda_shim::Device;
 use cuda_shim::image::{self, Image, Target};
 
@@ -92,7 +92,8 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 fn local_gpus() -> Result<Vec<Gpu>> {
-    let devices = Device::all()?;
+    // The alternate form leaves out our own file and line, which mean nothing to the user.
+    let devices = Device::all().map_err(|error| anyhow!("{error:#}"))?;
     ensure!(!devices.is_empty(), "the driver lists no device");
     let driver_version = Some(cuda_shim::driver_version()?);
     let gpu = |(index, device): (usize, Device)| {
