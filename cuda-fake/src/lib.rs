@@ -1,1 +1,64 @@
-//! A test double for the CUDA driver.
+//! A test double for the CUDA driver, for testing host code without a GPU.
+//!
+//! It runs no PTX: a kernel is a host function, [registered](register_kernel) under the kernel's
+//! name. Asynchronous work is deferred and runs in a seeded order that respects only the real
+//! dependencies, so a missing wait gives a wrong result that reproduces. Where the real driver
+//! would crash, the fake returns an error and records a [`Misuse`].
+//!
+//! ```
+//! use cuda_sys::driver::*;
+//!
+//! cuda_fake::install(cuda_fake::Config::default())?;
+//! let (mut context, mut memory) = (std::ptr::null_mut(), 0);
+//! // SAFETY: each pointer is to a live local.
+//! unsafe {
+//!     assert_eq!(cuInit(0), CUDA_SUCCESS);
+//!     assert_eq!(cuDevicePrimaryCtxRetain(&mut context, 0), CUDA_SUCCESS);
+//!     assert_eq!(cuCtxSetCurrent(context), CUDA_SUCCESS);
+//!     assert_eq!(cuMemAlloc(&mut memory, 256), CUDA_SUCCESS);
+//!     assert_eq!(cuMemFree(memory), CUDA_SUCCESS);
+//!     assert_eq!(cuMemFree(memory), CUDA_ERROR_INVALID_VALUE);
+//!     assert_eq!(cuDevicePrimaryCtxRelease(0), CUDA_SUCCESS);
+//! }
+//! assert!(cuda_fake::misuses()[0].to_string().contains("double free"));
+//! assert!(cuda_fake::leaks().is_empty());
+//! # Ok::<(), cuda_fake::SetupError>(())
+//! ```
+
+#[macro_use]
+mod symbols;
+
+mod abi;
+mod api;
+mod call;
+mod config;
+mod control;
+mod driver;
+mod error;
+mod handle;
+mod image;
+mod kernel;
+mod memory;
+mod process;
+mod queue;
+mod report;
+mod resolve;
+mod work;
+mod worker;
+
+pub use config::{Config, DeviceConfig, SetupError};
+pub use control::{
+    Call, PauseGuard, fail_nth, inside_driver, install, leaks, misuses, pause,
+    primary_retain_count, raise_fault, trace,
+};
+pub use kernel::{
+    CKernel, CLaunch, Launch, register_c_kernels, register_kernel, register_kernel_with_sizes,
+};
+pub use report::{Leak, Misuse, MisuseKind};
+
+/// What the crate that builds `libcuda.so.1` needs. Not a stable interface.
+#[doc(hidden)]
+pub mod library {
+    pub use crate::control::{configure, start_trace, stop_trace, try_fail_nth};
+    pub use crate::resolve::entry_point;
+}

@@ -1,6 +1,7 @@
 //! Writes, or checks, every generated file.
 
 pub mod bindings;
+pub mod fake_symbols;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -17,7 +18,10 @@ struct Generator {
     owns: &'static [&'static str],
 }
 
-const GENERATORS: &[Generator] = &[Generator { files: bindings::files, owns: &[bindings::FOLDER] }];
+const GENERATORS: &[Generator] = &[
+    Generator { files: bindings::files, owns: &[bindings::FOLDER] },
+    Generator { files: fake_symbols::files, owns: &[] },
+];
 
 pub fn run(check: bool) -> Result<()> {
     let mut differences = Vec::new();

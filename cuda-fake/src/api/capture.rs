@@ -1,0 +1,226 @@
+//! Stream capture.
+
+use std::cell::Cell;
+use std::ptr;
+
+use cuda_sys::driver::*;
+
+use crate::abi::Out;
+use crate::api::graph::Graph;
+use crate::call::{Call, thread_id};
+use crate::driver::Driver;
+use crate::error::{Result, ensure, error};
+use crate::queue::Role;
+use crate::work::Operation;
+
+pub struct Capture {
+    pub context: usize,
+    pub graph: usize,
+    origin: usize,
+    mode: CUstreamCaptureMode,
+    thread: u64,
+    invalid: bool,
+}
+
+/// A stream's or event's place in a capture.
+#[derive(Clone)]
+pub struct Frontier {
+    pub capture: u64,
+    /// The nodes that the next one depends on.
+    pub nodes: Vec<usize>,
+}
+
+thread_local! {
+    static MODE: Cell<CUstreamCaptureMode> = const { Cell::new(CU_STREAM_CAPTURE_MODE_GLOBAL) };
+}
+
+impl Driver {
+    /// Invalidates the chosen captures, and fails if there are any.
+    pub fn break_captures(&mut self, chosen: impl Fn(&Capture) -> bool) -> Result {
+        let mut any = false;
+        for capture in self.captures.values_mut().filter(|capture| chosen(capture)) {
+            (capture.invalid, any) = (true, true);
+        }
+        ensure!(!any, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the call invalidated a capture");
+        Ok(())
+    }
+
+    /// For calls, such as `cuMemAlloc`, that the capture modes guard against.
+    pub fn unsafe_during_capture(&mut self) -> Result {
+        let mode = MODE.get();
+        self.break_captures(|capture| match capture.thread == thread_id() {
+            true => ![mode, capture.mode].contains(&CU_STREAM_CAPTURE_MODE_RELAXED),
+            false => [mode, capture.mode] == [CU_STREAM_CAPTURE_MODE_GLOBAL; 2],
+        })
+    }
+
+    pub fn invalidate(&mut self, capture: u64) {
+        self.captures.entry(capture).and_modify(|capture| capture.invalid = true);
+    }
+
+    pub fn refuse_if_capturing(&mut self, stream: usize) -> Result {
+        let Some(frontier) = &self.streams.get(stream)?.capture else { return Ok(()) };
+        self.invalidate(frontier.capture);
+        Err(error!(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the call cannot be captured"))
+    }
+
+    /// Whether this is a legacy stream, which would wait for a stream that is capturing.
+    pub fn would_join_legacy(&self, stream: usize) -> Result<bool> {
+        let stream = self.streams.get(stream)?;
+        Ok(stream.role == Role::Legacy
+            && self.streams.iter().any(|(_, other)| {
+                other.context == stream.context
+                    && other.role == Role::Blocking
+                    && other.capture.is_some()
+            }))
+    }
+
+    pub fn valid_capture(&self, id: u64) -> Result<&Capture> {
+        self.captures.get(&id).filter(|capture| !capture.invalid).ok_or_else(|| {
+            error!(
+                CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
+                "an earlier error invalidated the capture"
+            )
+        })
+    }
+
+    /// Adds a node for a stream that is capturing.
+    pub fn capture(&mut self, stream: usize, operation: Result<Operation>) -> Result {
+        let frontier = self.streams.get(stream)?.capture.clone().expect("the stream is capturing");
+        let graph = self.valid_capture(frontier.capture)?.graph;
+        let node = operation.and_then(|operation| self.add_node(graph, &frontier.nodes, operation));
+        let node = node.inspect_err(|_| self.invalidate(frontier.capture))?;
+        self.streams.get_mut(stream)?.capture = Some(Frontier { nodes: vec![node], ..frontier });
+        Ok(())
+    }
+
+    /// Takes every stream out of a capture.
+    fn close_capture(&mut self, id: u64) -> Option<Capture> {
+        for stream in self.streams.values_mut() {
+            stream.capture.take_if(|frontier| frontier.capture == id);
+        }
+        self.captures.remove(&id)
+    }
+
+    fn discard_capture(&mut self, id: u64) {
+        if let Some(capture) = self.close_capture(id) {
+            drop(self.remove_graph(capture.graph));
+        }
+    }
+
+    pub fn abandon_capture_from(&mut self, stream: usize, id: u64) {
+        if self.captures.get(&id).is_some_and(|capture| capture.origin == stream) {
+            self.discard_capture(id);
+        }
+    }
+
+    pub fn abandon_captures(&mut self, context: usize) {
+        while let Some((&id, _)) = self.captures.iter().find(|(_, c)| c.context == context) {
+            self.discard_capture(id);
+        }
+    }
+}
+
+fn check_mode(mode: CUstreamCaptureMode) -> Result {
+    ensure!(mode.0 <= CU_STREAM_CAPTURE_MODE_RELAXED.0, "{} is not a capture mode", mode.0);
+    Ok(())
+}
+
+pub fn exchange_mode(_: &mut Call, mode: Out<CUstreamCaptureMode>) -> Result {
+    let new = mode.input().get()?;
+    check_mode(new)?;
+    mode.set(MODE.replace(new))
+}
+
+pub fn begin(call: &mut Call, stream: CUstream, mode: CUstreamCaptureMode) -> Result {
+    let origin = call.stream(stream)?;
+    check_mode(mode)?;
+    let stream = call.streams.get(origin)?;
+    let (context, is_legacy) = (stream.context, stream.role == Role::Legacy);
+    ensure!(!is_legacy, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the legacy stream cannot capture");
+    ensure!(stream.capture.is_none(), CUDA_ERROR_ILLEGAL_STATE, "the stream is already capturing");
+    let (id, graph) = (call.new_id(), call.graphs.insert(Graph::default()));
+    let capture = Capture { context, graph, origin, mode, thread: thread_id(), invalid: false };
+    call.captures.insert(id, capture);
+    call.streams.get_mut(origin)?.capture = Some(Frontier { capture: id, nodes: Vec::new() });
+    Ok(())
+}
+
+pub fn end(call: &mut Call, stream: CUstream, graph: Out<CUgraph>) -> Result {
+    let stream = call.stream(stream)?;
+    graph.set_optional(ptr::null_mut());
+    let Some(Frontier { capture: id, nodes }) = call.streams.get(stream)?.capture.clone() else {
+        return Err(error!(CUDA_ERROR_ILLEGAL_STATE, "the stream is not capturing"));
+    };
+    let &Capture { origin, mode, thread, graph: handle, .. } = &call.captures[&id];
+    if origin != stream {
+        call.invalidate(id);
+        return Err(error!(CUDA_ERROR_STREAM_CAPTURE_UNMATCHED, "it began on another stream"));
+    }
+    let outcome = (|| {
+        let right_thread = thread == thread_id() || mode == CU_STREAM_CAPTURE_MODE_RELAXED;
+        ensure!(right_thread, CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "it began on another thread");
+        call.valid_capture(id)?;
+        let joined = call.graphs.get(handle)?.leaves().all(|leaf| nodes.contains(&leaf));
+        ensure!(joined, CUDA_ERROR_STREAM_CAPTURE_UNJOINED, "a stream has not joined the origin");
+        Ok(())
+    })();
+    if outcome.is_ok() && !call.is_refused && !graph.is_null() {
+        call.close_capture(id);
+        return graph.set_handle(handle);
+    }
+    call.discard_capture(id);
+    outcome
+}
+
+pub fn status(call: &mut Call, stream: CUstream, status: Out<CUstreamCaptureStatus>) -> Result {
+    info(call, stream, status, Out::NULL, Out::NULL, Out::NULL, Out::NULL)
+}
+
+pub fn info(
+    call: &mut Call,
+    stream: CUstream,
+    status: Out<CUstreamCaptureStatus>,
+    id: Out<u64>,
+    graph: Out<CUgraph>,
+    nodes: Out<*const CUgraphNode>,
+    count: Out<usize>,
+) -> Result {
+    let stream = call.stream(stream)?;
+    let implicit = !call.captures.is_empty() && call.would_join_legacy(stream)?;
+    ensure!(!implicit, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "a blocking stream is capturing");
+    let Some(frontier) = &call.streams.get(stream)?.capture else {
+        return status.set(CU_STREAM_CAPTURE_STATUS_NONE);
+    };
+    let Ok(capture) = call.valid_capture(frontier.capture) else {
+        return status.set(CU_STREAM_CAPTURE_STATUS_INVALIDATED);
+    };
+    id.set_optional(frontier.capture);
+    graph.set_optional(capture.graph as CUgraph);
+    nodes.set_optional(frontier.nodes.as_ptr().cast());
+    count.set_optional(frontier.nodes.len());
+    status.set(CU_STREAM_CAPTURE_STATUS_ACTIVE)
+}
+
+#[expect(clippy::too_many_arguments, reason = "the driver's signature")]
+pub fn info_with_edges(
+    call: &mut Call,
+    stream: CUstream,
+    status: Out<CUstreamCaptureStatus>,
+    id: Out<u64>,
+    graph: Out<CUgraph>,
+    nodes: Out<*const CUgraphNode>,
+    edges: Out<*const CUgraphEdgeData>,
+    count: Out<usize>,
+) -> Result {
+    // Every edge is an ordinary one, whose data is all zeros.
+    static ORDINARY: [u64; 4096] = [0; 4096];
+    let handle = call.stream(stream)?;
+    if let (Some(frontier), false) = (&call.streams.get(handle)?.capture, edges.is_null()) {
+        if frontier.nodes.len() > ORDINARY.len() {
+            return Err(crate::error::Error::unmodelled("edge data for over 4096 dependencies"));
+        }
+        edges.set(ORDINARY.as_ptr().cast())?;
+    }
+    info(call, stream, status, id, graph, nodes, count)
+}

@@ -1,0 +1,286 @@
+//! Contexts, and each thread's stack of them.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_uint, c_ulonglong};
+
+use cuda_sys::driver::*;
+
+use crate::abi::Out;
+use crate::call::Call;
+use crate::driver::Driver;
+use crate::error::{Error, Result, ensure, error};
+use crate::report::MisuseKind;
+
+#[derive(Default)]
+pub struct Context {
+    pub device: usize,
+    pub is_primary: bool,
+    pub retains: u32,
+    /// `None` for a primary context that is not active.
+    id: Option<u64>,
+    flags: c_uint,
+    /// The legacy stream at 0, and the per-thread streams by thread.
+    pub default_streams: BTreeMap<u64, usize>,
+    /// The contexts whose memory it may reach.
+    pub peers: Vec<usize>,
+}
+
+impl Context {
+    pub fn primary(device: usize) -> Self {
+        Self { device, is_primary: true, ..Self::default() }
+    }
+}
+
+const DEPTH: usize = 256;
+
+struct Stack {
+    contexts: [usize; DEPTH],
+    len: usize,
+}
+
+thread_local! {
+    // An array, so that it has no destructor and outlasts other thread-locals.
+    static STACK: RefCell<Stack> = const { RefCell::new(Stack { contexts: [0; DEPTH], len: 0 }) };
+}
+
+/// The thread's current context, alive or not, or 0.
+pub fn top() -> usize {
+    STACK.with_borrow(|stack| stack.len.checked_sub(1).map_or(0, |top| stack.contexts[top]))
+}
+
+fn push_handle(context: usize) -> Result {
+    STACK.with_borrow_mut(|stack| {
+        ensure!(stack.len < DEPTH, CUDA_ERROR_OUT_OF_MEMORY, "{DEPTH} pushes have had no pop");
+        stack.contexts[stack.len] = context;
+        stack.len += 1;
+        Ok(())
+    })
+}
+
+fn pop_handle() {
+    STACK.with_borrow_mut(|stack| stack.len = stack.len.saturating_sub(1));
+}
+
+impl Driver {
+    fn context(&self, handle: usize) -> Result<&Context> {
+        self.contexts.get(handle).map_err(|error| error.with_code(CUDA_ERROR_INVALID_CONTEXT))
+    }
+
+    /// Checks that a context, or the current one for null, can be used.
+    pub fn active(&self, context: CUcontext) -> Result<usize> {
+        let handle = if context.is_null() { top() } else { context as usize };
+        ensure!(handle != 0, CUDA_ERROR_INVALID_CONTEXT, "no context is current on this thread");
+        let active = self.contexts.get(handle).is_ok_and(|context| context.id.is_some());
+        if !active && !context.is_null() {
+            self.context(handle)?;
+        }
+        ensure!(active, CUDA_ERROR_CONTEXT_IS_DESTROYED, "the context was reset or destroyed");
+        Ok(handle)
+    }
+
+    pub fn current(&self) -> Result<usize> {
+        self.active(std::ptr::null_mut())
+    }
+
+    pub fn device_of(&self, context: usize) -> Result<usize> {
+        Ok(self.context(context)?.device)
+    }
+
+    fn primary(&self, device: CUdevice) -> Result<usize> {
+        Ok(self.devices[self.device(device)?].primary)
+    }
+}
+
+impl Call {
+    /// Lets the context's queued work finish, as a call that frees memory does.
+    pub fn drain(&mut self, context: usize) {
+        let ends = self.queues.ends(context);
+        self.run_until(&ends);
+    }
+
+    /// Destroys what a context owns.
+    fn clear(&mut self, context: usize) -> Result {
+        self.abandon_captures(context);
+        self.streams.lose(|stream| stream.context == context);
+        self.events.lose(|event| event.context == context);
+        self.modules.lose(|module| module.context == context);
+        self.functions.lose(|function| function.context == context);
+        self.execs.lose(|exec| exec.context == Some(context));
+        self.memory.lose(context);
+        self.contexts.values_mut().for_each(|other| other.peers.retain(|peer| *peer != context));
+        let state = self.contexts.get_mut(context)?;
+        (state.id, state.default_streams, state.peers) = Default::default();
+        Ok(())
+    }
+}
+
+fn check_flags(flags: c_uint) -> Result {
+    let valid = flags & !CU_CTX_FLAGS_MASK.0 == 0 && (flags & CU_CTX_SCHED_MASK.0).count_ones() < 2;
+    ensure!(valid, "the context flags {flags:#x} are not valid");
+    Ok(())
+}
+
+pub fn retain(call: &mut Call, context: Out<CUcontext>, device: CUdevice) -> Result {
+    let (handle, id) = (call.primary(device)?, call.new_id());
+    context.set_handle(handle)?;
+    let primary = call.contexts.get_mut(handle)?;
+    primary.retains += 1;
+    primary.id.get_or_insert(id);
+    Ok(())
+}
+
+pub fn release(call: &mut Call, device: CUdevice) -> Result {
+    let handle = call.primary(device)?;
+    if call.context(handle)?.retains == 1 {
+        call.drain(handle);
+    }
+    let primary = call.contexts.get_mut(handle)?;
+    primary.retains = primary.retains.checked_sub(1).ok_or_else(|| {
+        error!(CUDA_ERROR_INVALID_CONTEXT, "device {device}'s primary context is not retained")
+            .misuse(MisuseKind::DoubleFree)
+    })?;
+    if primary.retains == 0 {
+        call.note_abandoned(handle);
+        call.clear(handle)?;
+    }
+    Ok(())
+}
+
+pub fn reset(call: &mut Call, device: CUdevice) -> Result {
+    let handle = call.primary(device)?;
+    call.drain(handle);
+    call.contexts.get_mut(handle)?.flags = 0;
+    call.clear(handle)
+}
+
+pub fn state(call: &mut Call, device: CUdevice, flags: Out<c_uint>, active: Out<c_int>) -> Result {
+    let primary = call.context(call.primary(device)?)?;
+    flags.set(primary.flags)?;
+    active.set(primary.id.is_some().into())
+}
+
+pub fn set_flags(call: &mut Call, device: CUdevice, flags: c_uint) -> Result {
+    let handle = call.primary(device)?;
+    check_flags(flags)?;
+    call.contexts.get_mut(handle)?.flags = flags;
+    Ok(())
+}
+
+pub fn create(call: &mut Call, context: Out<CUcontext>, flags: c_uint, device: CUdevice) -> Result {
+    context.required()?;
+    check_flags(flags)?;
+    let (device, id) = (call.device(device)?, Some(call.new_id()));
+    let handle = call.contexts.insert(Context { device, id, flags, ..Context::default() });
+    push_handle(handle)?;
+    context.set_handle(handle)
+}
+
+pub fn create_with(
+    call: &mut Call,
+    context: Out<CUcontext>,
+    options: Out<CUctxCreateParams>,
+    flags: c_uint,
+    device: CUdevice,
+) -> Result {
+    let options = options.input().get().unwrap_or_default();
+    if options.numExecAffinityParams != 0 || !options.cigParams.is_null() {
+        return Err(Error::unmodelled("a context with execution affinity or graphics sharing"));
+    }
+    create(call, context, flags, device)
+}
+
+pub fn destroy(call: &mut Call, context: CUcontext) -> Result {
+    let handle = context as usize;
+    let is_primary = call.context(handle)?.is_primary;
+    ensure!(
+        !is_primary,
+        CUDA_ERROR_INVALID_CONTEXT,
+        "a primary context is released, not destroyed"
+    );
+    call.drain(handle);
+    call.note_abandoned(handle);
+    call.clear(handle)?;
+    if top() == handle {
+        pop_handle();
+    }
+    call.contexts.remove(handle).map(drop)
+}
+
+pub fn get_current(_: &mut Call, context: Out<CUcontext>) -> Result {
+    context.set_handle(top())
+}
+
+pub fn set_current(call: &mut Call, context: CUcontext) -> Result {
+    if context.is_null() {
+        pop_handle();
+        return Ok(());
+    }
+    call.context(context as usize)?;
+    pop_handle();
+    push_handle(context as usize)
+}
+
+pub fn push(call: &mut Call, context: CUcontext) -> Result {
+    ensure!(!context.is_null(), "the context is null");
+    call.context(context as usize)?;
+    push_handle(context as usize)
+}
+
+pub fn pop(_: &mut Call, context: Out<CUcontext>) -> Result {
+    ensure!(top() != 0, CUDA_ERROR_INVALID_CONTEXT, "no context is current on this thread");
+    context.set_optional(top() as CUcontext);
+    pop_handle();
+    Ok(())
+}
+
+pub fn id(call: &mut Call, context: CUcontext, id: Out<c_ulonglong>) -> Result {
+    id.set(call.context(call.active(context)?)?.id.unwrap_or_default())
+}
+
+pub fn current_device(call: &mut Call, out: Out<CUdevice>) -> Result {
+    device(call, out, std::ptr::null_mut())
+}
+
+pub fn device(call: &mut Call, device: Out<CUdevice>, context: CUcontext) -> Result {
+    device.set(call.device_of(call.active(context)?)? as CUdevice)
+}
+
+pub fn flags(call: &mut Call, flags: Out<c_uint>) -> Result {
+    flags.set(call.context(call.current()?)?.flags)
+}
+
+pub fn synchronize_current(call: &mut Call) -> Result {
+    synchronize(call, std::ptr::null_mut())
+}
+
+pub fn synchronize(call: &mut Call, context: CUcontext) -> Result {
+    let context = call.active(context)?;
+    call.break_captures(|capture| capture.context == context)?;
+    let ends = call.queues.ends(context);
+    call.synchronize(&ends)
+}
+
+pub fn enable_peer(call: &mut Call, peer: CUcontext, flags: c_uint) -> Result {
+    ensure!(flags == 0, "the flags are {flags:#x}, and must be 0");
+    let (context, other) = (call.current()?, call.device_of(peer as usize)?);
+    let (peer, device) = (call.active(peer)?, call.device_of(context)?);
+    ensure!(
+        call.are_peers(device, other),
+        CUDA_ERROR_PEER_ACCESS_UNSUPPORTED,
+        "device {device} cannot have device {other} as a peer"
+    );
+    let peers = &mut call.contexts.get_mut(context)?.peers;
+    ensure!(!peers.contains(&peer), CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, "it is already a peer");
+    peers.push(peer);
+    Ok(())
+}
+
+pub fn disable_peer(call: &mut Call, peer: CUcontext) -> Result {
+    let (context, peer) = (call.current()?, peer as usize);
+    call.context(peer)?;
+    let peers = &mut call.contexts.get_mut(context)?.peers;
+    ensure!(peers.contains(&peer), CUDA_ERROR_PEER_ACCESS_NOT_ENABLED, "it is not a peer");
+    peers.retain(|other| *other != peer);
+    Ok(())
+}

@@ -1,0 +1,161 @@
+//! Events.
+
+use std::ffi::c_uint;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use cuda_sys::driver::*;
+
+use crate::abi::Out;
+use crate::api::capture::Frontier;
+use crate::call::Call;
+use crate::error::{Error, Result, ensure, error};
+use crate::queue::{Point, Role};
+use crate::work::Work;
+
+pub struct Event {
+    pub context: usize,
+    pub flags: c_uint,
+    /// Another process may be waiting for it.
+    pub is_shared: bool,
+    pub recorded: Recorded,
+}
+
+#[derive(Clone)]
+pub enum Recorded {
+    Never,
+    At(Point, Option<Arc<OnceLock<Instant>>>),
+    InCapture(Frontier),
+}
+
+impl Call {
+    /// What has to finish for an event to be complete.
+    pub fn event_goal(&mut self, event: CUevent) -> Result<Option<Point>> {
+        match self.events.get(event as usize)?.recorded.clone() {
+            Recorded::Never => Ok(None),
+            Recorded::At(point, _) => Ok(Some(point)),
+            Recorded::InCapture(Frontier { capture, .. })
+                if self.captures.contains_key(&capture) =>
+            {
+                self.invalidate(capture);
+                Err(error!(CUDA_ERROR_CAPTURED_EVENT, "the event was last recorded in a capture"))
+            }
+            Recorded::InCapture(_) => {
+                Err(error!(CUDA_ERROR_INVALID_VALUE, "the event's capture has ended"))
+            }
+        }
+    }
+}
+
+pub fn create(call: &mut Call, event: Out<CUevent>, flags: c_uint) -> Result {
+    let context = call.current()?;
+    event.required()?;
+    ensure!(flags < 8, "the event flags {flags:#x} are not valid");
+    let timed_and_shared = flags & !CU_EVENT_BLOCKING_SYNC.0 == CU_EVENT_INTERPROCESS.0;
+    ensure!(!timed_and_shared, "an interprocess event must have timing disabled");
+    let new = Event { context, flags, is_shared: false, recorded: Recorded::Never };
+    event.set_handle(call.events.insert(new))
+}
+
+pub fn destroy(call: &mut Call, event: CUevent) -> Result {
+    call.events.remove(event as usize).map(drop)
+}
+
+pub fn record(call: &mut Call, event: CUevent, stream: CUstream) -> Result {
+    record_with_flags(call, event, stream, 0)
+}
+
+pub fn record_with_flags(
+    call: &mut Call,
+    event: CUevent,
+    stream: CUstream,
+    flags: c_uint,
+) -> Result {
+    let handle = call.stream_for_work(stream)?;
+    check_flags(flags)?;
+    let &Event { context, flags, is_shared, .. } = call.events.get(event as usize)?;
+    let stream = call.streams.get(handle)?;
+    let same = stream.context == context;
+    ensure!(same, CUDA_ERROR_INVALID_HANDLE, "the event and the stream are of different contexts");
+    let recorded = if let Some(frontier) = &stream.capture {
+        call.valid_capture(frontier.capture)?;
+        Recorded::InCapture(frontier.clone())
+    } else {
+        let time = (flags & CU_EVENT_DISABLE_TIMING.0 == 0).then(Arc::default);
+        let point =
+            call.enqueue(handle, time.clone().map_or(Work::NOTHING, Work::Timestamp), None)?;
+        if is_shared {
+            call.run_until(&[point]);
+        }
+        Recorded::At(point, time)
+    };
+    call.events.get_mut(event as usize)?.recorded = recorded;
+    Ok(())
+}
+
+fn check_flags(flags: c_uint) -> Result {
+    ensure!(flags <= 1, "the flags {flags:#x} are not valid");
+    if flags == 0 { Ok(()) } else { Err(Error::unmodelled("an event node in a graph")) }
+}
+
+pub fn wait(call: &mut Call, stream: CUstream, event: CUevent, flags: c_uint) -> Result {
+    let handle = call.stream_for_work(stream)?;
+    check_flags(flags)?;
+    let stream = call.streams.get(handle)?;
+    let (ours, role) = (stream.capture.clone(), stream.role);
+    match (call.events.get(event as usize)?.recorded.clone(), ours) {
+        (Recorded::InCapture(theirs), ours) if call.captures.contains_key(&theirs.capture) => {
+            call.valid_capture(theirs.capture)?;
+            let mut ours = ours.unwrap_or(Frontier { nodes: Vec::new(), ..theirs });
+            if ours.capture != theirs.capture || role == Role::Legacy {
+                call.invalidate(ours.capture);
+                call.invalidate(theirs.capture);
+                let code = match role {
+                    Role::Legacy => CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
+                    _ => CUDA_ERROR_STREAM_CAPTURE_MERGE,
+                };
+                return Err(Error::new(code, "the stream cannot join the event's capture".into()));
+            }
+            ours.nodes.extend(theirs.nodes);
+            ours.nodes.sort_unstable();
+            ours.nodes.dedup();
+            call.streams.get_mut(handle)?.capture = Some(ours);
+            Ok(())
+        }
+        (Recorded::At(..), Some(ours)) => {
+            call.invalidate(ours.capture);
+            Err(error!(CUDA_ERROR_STREAM_CAPTURE_ISOLATION, "the event is outside the capture"))
+        }
+        _ => match call.event_goal(event)? {
+            Some(point) => call.enqueue(handle, Work::NOTHING, Some(point)).map(drop),
+            None => Ok(()),
+        },
+    }
+}
+
+pub fn query(call: &mut Call, event: CUevent) -> Result {
+    let goal = call.event_goal(event)?;
+    call.unsafe_during_capture()?;
+    call.poll(goal.as_slice())
+}
+
+pub fn synchronize(call: &mut Call, event: CUevent) -> Result {
+    let goal = call.event_goal(event)?;
+    call.unsafe_during_capture()?;
+    call.synchronize(goal.as_slice())
+}
+
+pub fn elapsed(call: &mut Call, milliseconds: Out<f32>, start: CUevent, end: CUevent) -> Result {
+    let mut timed = |event: CUevent| {
+        call.event_goal(event)?;
+        match &call.events.get(event as usize)?.recorded {
+            Recorded::At(point, Some(time)) => Ok((*point, time.clone())),
+            _ => Err(error!(CUDA_ERROR_INVALID_HANDLE, "an event is unrecorded or has no timing")),
+        }
+    };
+    let ((first, start), (last, end)) = (timed(start)?, timed(end)?);
+    call.poll(&[first, last])?;
+    let (start, end) = (*start.wait(), *end.wait());
+    let seconds = (end - start).as_secs_f32() - (start - end).as_secs_f32();
+    milliseconds.set(seconds * 1000.0)
+}

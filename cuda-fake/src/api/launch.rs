@@ -1,0 +1,241 @@
+//! Launches.
+
+use std::ffi::{c_uint, c_void};
+use std::sync::Arc;
+
+use cuda_sys::driver::*;
+
+use crate::abi::{In, Out};
+use crate::api::device::{MAX_BLOCK, MAX_GRID, MULTIPROCESSORS};
+use crate::call::Call;
+use crate::driver::Driver;
+use crate::error::{Error, Result, ensure, invalid};
+use crate::image::{Entry, PARAMETER_BASE};
+use crate::kernel::{Invocation, Line, Shape};
+use crate::work::Operation;
+
+type List = Out<*mut c_void>;
+
+impl Driver {
+    /// Checks a launch and copies its arguments.
+    fn plan_launch(
+        &self,
+        handle: CUfunction,
+        shape: Shape,
+        args: List,
+        extra: List,
+    ) -> Result<Invocation> {
+        let function = self.functions.get(handle as usize)?;
+        let (Shape { grid, block, shared_bytes }, entry) = (shape, &function.entry);
+        for (noun, sizes, limits) in [("grid", grid, MAX_GRID), ("block", block, MAX_BLOCK)] {
+            let fits = (0..3).all(|axis| sizes[axis] > 0 && sizes[axis] <= limits[axis]);
+            ensure!(fits, "the {noun} dimensions {sizes:?} are not between 1 and {limits:?}");
+        }
+        let (threads, most) = (block[0] * block[1] * block[2], entry.max_threads);
+        ensure!(threads <= most, "the block has {threads} threads, and the kernel allows {most}");
+        let most = function.max_shared_bytes;
+        ensure!(
+            shared_bytes <= most,
+            "{shared_bytes} bytes of dynamic shared memory exceed {most}"
+        );
+        let name = entry.name.to_string_lossy();
+        let kernel = self.kernels.get(&*name).ok_or_else(|| {
+            let text =
+                format!("kernel {name:?} has no host function; register one under that name");
+            Error { text, ..Error::unmodelled("") }
+        })?;
+        Ok(Invocation {
+            kernel: kernel.clone(),
+            entry: entry.clone(),
+            module: function.module,
+            context: function.context,
+            device: self.device_of(function.context)?,
+            shape,
+            arguments: arguments(entry, args, extra)?,
+        })
+    }
+
+    pub fn plan_kernel_node(&self, node: In<CUDA_KERNEL_NODE_PARAMS>) -> Result<Operation> {
+        let node = node.get()?;
+        if node.func.is_null() && !node.kern.is_null() {
+            return Err(Error::unmodelled("a node with a CUkernel"));
+        }
+        let shape = Shape {
+            grid: [node.gridDimX, node.gridDimY, node.gridDimZ],
+            block: [node.blockDimX, node.blockDimY, node.blockDimZ],
+            shared_bytes: node.sharedMemBytes,
+        };
+        // SAFETY: both lists are the caller's.
+        let (args, extra) = unsafe { (Out::nested(node.kernelParams), Out::nested(node.extra)) };
+        Ok(Operation::Kernel(Arc::new(self.plan_launch(node.func, shape, args, extra)?)))
+    }
+
+    fn check_attribute(
+        &self,
+        handle: CUfunction,
+        shape: Shape,
+        item: &CUlaunchAttribute,
+    ) -> Result {
+        let function = self.functions.get(handle as usize)?;
+        let has_clusters = self.arch(self.device_of(function.context)?) >= 90;
+        // SAFETY: the union is 64 bytes of plain data, and the members read here start it.
+        let [first, y, z] = unsafe { std::ptr::from_ref(&item.value).cast::<[u32; 3]>().read() };
+        match item.id {
+            CU_LAUNCH_ATTRIBUTE_COOPERATIVE if first != 0 => {
+                let (threads, shared) = (shape.block.iter().product(), shape.shared_bytes as usize);
+                let each = function.entry.active_blocks(threads, shared, function.max_shared_bytes);
+                let blocks: u64 = shape.grid.iter().map(|size| u64::from(*size)).product();
+                let most = each * MULTIPROCESSORS;
+                ensure!(
+                    blocks <= most.into(),
+                    CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,
+                    "the grid has {blocks} blocks, and only {most} can be resident at once"
+                );
+            }
+            CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => {
+                let (cluster, grid) = ([first, y, z], shape.grid);
+                let blocks = first.saturating_mul(y).saturating_mul(z);
+                let supported = has_clusters || blocks <= 1;
+                ensure!(supported, CUDA_ERROR_NOT_SUPPORTED, "the device has no clusters");
+                let large = CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED.0;
+                let most = if function.attributes.get(&large) == Some(&1) { 16 } else { 8 };
+                let divides = (0..3).all(|axis| grid[axis].is_multiple_of(cluster[axis]));
+                ensure!(
+                    cluster == [0; 3] || (divides && blocks <= most),
+                    CUDA_ERROR_INVALID_CLUSTER_SIZE,
+                    "the cluster {cluster:?} must divide the grid {grid:?}, in at most {most} blocks"
+                );
+            }
+            // These allow an order or a placement, and never require one.
+            CU_LAUNCH_ATTRIBUTE_IGNORE
+            | CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+            | CU_LAUNCH_ATTRIBUTE_PRIORITY
+            | CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+            | CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW
+            | CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE
+            | CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => {}
+            other => return Err(Error::unmodelled(format_args!("{other:?}"))),
+        }
+        Ok(())
+    }
+}
+
+fn arguments(entry: &Entry, args: List, extra: List) -> Result<Vec<Line>> {
+    ensure!(args.is_null() || extra.is_null(), "arguments were given in both forms");
+    if args.is_null() && extra.is_null() && entry.parameters.is_none() {
+        return Ok(Vec::new());
+    }
+    let parameters = entry.known_parameters()?;
+    let Some(size) = parameters.last().map(|last| last.offset + last.size) else {
+        return Ok(Vec::new());
+    };
+    let mut lines = vec![Line([0; 64]); (PARAMETER_BASE + size).div_ceil(64)];
+    let bytes = &mut bytemuck::cast_slice_mut::<_, u8>(&mut lines)[PARAMETER_BASE..];
+    if extra.is_null() {
+        ensure!(!args.is_null(), "the kernel has {} parameters and got none", parameters.len());
+        for (index, parameter) in parameters.iter().enumerate() {
+            let value = args.target(index)?.input().cast();
+            bytes[parameter.offset..][..parameter.size]
+                .copy_from_slice(value.slice(parameter.size)?);
+        }
+    } else {
+        let (buffer, given) = packed(extra)?;
+        ensure!(
+            given >= size,
+            "the argument buffer has {given} bytes, and the kernel takes {size}"
+        );
+        bytes[..size].copy_from_slice(buffer.slice(size)?);
+    }
+    Ok(lines)
+}
+
+fn packed(extra: List) -> Result<(In<u8>, usize)> {
+    let (mut buffer, mut size) = (None, None);
+    for index in (0..).step_by(2) {
+        match extra.at(index).input().get()? {
+            CU_LAUNCH_PARAM_END => break,
+            CU_LAUNCH_PARAM_BUFFER_POINTER => {
+                buffer = Some(extra.target(index + 1)?.input().cast())
+            }
+            CU_LAUNCH_PARAM_BUFFER_SIZE => {
+                size = Some(extra.target(index + 1)?.input().cast().get()?)
+            }
+            other => return Err(invalid!("{other:p} is not a launch option")),
+        }
+    }
+    buffer.zip(size).ok_or_else(|| invalid!("the launch options lack the buffer or its size"))
+}
+
+fn launch(
+    call: &mut Call,
+    (function, shape, stream): (CUfunction, Shape, CUstream),
+    (args, extra): (List, List),
+    attributes: &[CUlaunchAttribute],
+) -> Result {
+    let stream = call.stream_for_work(stream)?;
+    let operation = call.plan_launch(function, shape, args, extra).and_then(|launch| {
+        let same = launch.context == call.streams.get(stream)?.context;
+        ensure!(same, CUDA_ERROR_INVALID_HANDLE, "the kernel is not of the stream's context");
+        attributes.iter().try_for_each(|item| call.check_attribute(function, shape, item))?;
+        Ok(Operation::Kernel(Arc::new(launch)))
+    });
+    call.submit(stream, operation)
+}
+
+#[expect(clippy::too_many_arguments, reason = "the driver's signature")]
+pub fn plain(
+    call: &mut Call,
+    function: CUfunction,
+    grid_x: c_uint,
+    grid_y: c_uint,
+    grid_z: c_uint,
+    x: c_uint,
+    y: c_uint,
+    z: c_uint,
+    shared_bytes: c_uint,
+    stream: CUstream,
+    args: List,
+    extra: List,
+) -> Result {
+    let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [x, y, z], shared_bytes };
+    launch(call, (function, shape, stream), (args, extra), &[])
+}
+
+#[expect(clippy::too_many_arguments, reason = "the driver's signature")]
+pub fn cooperative(
+    call: &mut Call,
+    function: CUfunction,
+    grid_x: c_uint,
+    grid_y: c_uint,
+    grid_z: c_uint,
+    x: c_uint,
+    y: c_uint,
+    z: c_uint,
+    shared_bytes: c_uint,
+    stream: CUstream,
+    args: List,
+) -> Result {
+    let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [x, y, z], shared_bytes };
+    let mut item = CUlaunchAttribute { id: CU_LAUNCH_ATTRIBUTE_COOPERATIVE, ..Default::default() };
+    item.value.cooperative = 1;
+    launch(call, (function, shape, stream), (args, Out::NULL), &[item])
+}
+
+pub fn with_attributes(
+    call: &mut Call,
+    config: In<CUlaunchConfig>,
+    function: CUfunction,
+    args: List,
+    extra: List,
+) -> Result {
+    let config = config.get()?;
+    let shape = Shape {
+        grid: [config.gridDimX, config.gridDimY, config.gridDimZ],
+        block: [config.blockDimX, config.blockDimY, config.blockDimZ],
+        shared_bytes: config.sharedMemBytes,
+    };
+    // SAFETY: the array is the caller's.
+    let attributes = unsafe { In::nested(config.attrs) };
+    let attributes = attributes.slice(config.numAttrs as usize)?;
+    launch(call, (function, shape, config.hStream), (args, extra), attributes)
+}

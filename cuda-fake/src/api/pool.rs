@@ -1,0 +1,256 @@
+//! Stream-ordered allocation. Pools and their memory belong to no context.
+
+use std::ffi::{c_int, c_void};
+
+use cuda_sys::driver::*;
+
+use crate::abi::{In, Out};
+use crate::call::Call;
+use crate::driver::Driver;
+use crate::error::{Error, Result, ensure, error};
+use crate::memory::{Grants, Kind};
+use crate::report::MisuseKind;
+use crate::work::Work;
+
+/// A pool takes memory from the device in multiples of this.
+const CHUNK: usize = 32 << 20;
+
+#[derive(Default)]
+pub struct Pool {
+    pub device: usize,
+    pub grants: Grants,
+    pub reserved: usize,
+    is_default: bool,
+    /// It was destroyed, and stays until its allocations are freed.
+    destroyed: bool,
+    /// 0 for no limit.
+    max_size: usize,
+    threshold: u64,
+    used: usize,
+    reserved_high: usize,
+    used_high: usize,
+    /// The three reuse policies, which change nothing here.
+    no_reuse: [bool; 3],
+}
+
+impl Pool {
+    pub fn default_of(device: usize) -> Self {
+        Self { device, is_default: true, ..Self::default() }
+    }
+
+    /// Whether the program has yet to destroy it.
+    pub fn is_owned(&self) -> bool {
+        !self.is_default && !self.destroyed
+    }
+
+    fn trim(&mut self, keep: usize) {
+        self.reserved =
+            self.reserved.min(keep.min(self.reserved).max(self.used).next_multiple_of(CHUNK));
+    }
+}
+
+impl Driver {
+    fn pool(&mut self, handle: CUmemoryPool) -> Result<&mut Pool> {
+        let pool = self.pools.get_mut(handle as usize)?;
+        if pool.destroyed {
+            let why = error!(CUDA_ERROR_INVALID_HANDLE, "pool {handle:p} was already destroyed");
+            return Err(why.misuse(MisuseKind::UseAfterFree));
+        }
+        Ok(pool)
+    }
+
+    fn with_pools(&self, device: usize) -> Result<usize> {
+        ensure!(self.spec(device).pools, CUDA_ERROR_NOT_SUPPORTED, "device {device} has no pools");
+        Ok(device)
+    }
+
+    /// At a synchronisation, pools give back what they hold beyond their thresholds.
+    pub fn release_pool_memory(&mut self) {
+        self.pools.values_mut().for_each(|pool| pool.trim(pool.threshold as usize));
+    }
+
+    /// Marks memory as freed by the program, though queued work may still use it.
+    pub fn begin_free(&mut self, address: u64, accepted: fn(Kind) -> bool) -> Result {
+        self.memory.to_free(address, accepted)?;
+        let block = self.memory.find_mut(address).expect("it was just found");
+        block.freeing = true;
+        if let Kind::Pool(pool) = block.kind {
+            self.pools.get_mut(pool)?.used -= block.size;
+            self.retire_pool(pool)?;
+        }
+        Ok(())
+    }
+
+    fn retire_pool(&mut self, handle: usize) -> Result {
+        if matches!(self.pools.get(handle)?, Pool { destroyed: true, used: 0, .. }) {
+            self.pools.remove(handle)?;
+        }
+        Ok(())
+    }
+}
+
+pub fn default(call: &mut Call, pool: Out<CUmemoryPool>, device: CUdevice) -> Result {
+    pool.set_handle(call.devices[call.with_pools(call.device(device)?)?].default_pool)
+}
+
+pub fn current(call: &mut Call, pool: Out<CUmemoryPool>, device: CUdevice) -> Result {
+    pool.set_handle(call.devices[call.with_pools(call.device(device)?)?].current_pool)
+}
+
+pub fn set_current(call: &mut Call, device: CUdevice, pool: CUmemoryPool) -> Result {
+    let device = call.device(device)?;
+    ensure!(call.pool(pool)?.device == device, "the pool is not device {device}'s");
+    call.devices[device].current_pool = pool as usize;
+    Ok(())
+}
+
+pub fn create(call: &mut Call, pool: Out<CUmemoryPool>, options: In<CUmemPoolProps>) -> Result {
+    pool.required()?;
+    let options = options.get()?;
+    ensure!(
+        options.allocType == CU_MEM_ALLOCATION_TYPE_PINNED,
+        "the allocation type is not pinned"
+    );
+    let device = call.with_pools(call.located(options.location)?)?;
+    if options.handleTypes != CU_MEM_HANDLE_TYPE_NONE {
+        return Err(Error::unmodelled("a pool that can be exported"));
+    }
+    let new = Pool { device, max_size: options.maxSize, ..Pool::default() };
+    pool.set_handle(call.pools.insert(new))
+}
+
+pub fn destroy(call: &mut Call, handle: CUmemoryPool) -> Result {
+    let twice = |error: Error| match error.misuse {
+        Some(MisuseKind::UseAfterFree) => error.misuse(MisuseKind::DoubleFree),
+        _ => error,
+    };
+    let pool = call.pool(handle).map_err(twice)?;
+    ensure!(!pool.is_default, "a default pool cannot be destroyed");
+    pool.destroyed = true;
+    for device in call.devices.iter_mut().filter(|device| device.current_pool == handle as usize) {
+        device.current_pool = device.default_pool;
+    }
+    call.retire_pool(handle as usize)
+}
+
+pub fn set_attribute(
+    call: &mut Call,
+    pool: CUmemoryPool,
+    attribute: CUmemPool_attribute,
+    value: Out<c_void>,
+) -> Result {
+    let (pool, value) = (call.pool(pool)?, value.input());
+    let zero = || {
+        ensure!(value.cast::<u64>().get()? == 0, "a high-water mark can only be set to 0");
+        Ok(())
+    };
+    match attribute {
+        CUmemPool_attribute_enum(policy @ 1..=3) => {
+            pool.no_reuse[policy as usize - 1] = value.cast::<c_int>().get()? == 0;
+        }
+        CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => pool.threshold = value.cast().get()?,
+        CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH => pool.reserved_high = zero().map(|()| pool.reserved)?,
+        CU_MEMPOOL_ATTR_USED_MEM_HIGH => pool.used_high = zero().map(|()| pool.used)?,
+        _ => return Err(crate::error::invalid!("{attribute:?} cannot be set")),
+    }
+    Ok(())
+}
+
+pub fn attribute(
+    call: &mut Call,
+    pool: CUmemoryPool,
+    attribute: CUmemPool_attribute,
+    value: Out<c_void>,
+) -> Result {
+    let pool = call.pool(pool)?;
+    match attribute {
+        CUmemPool_attribute_enum(policy @ 1..=3) => {
+            value.cast().set(c_int::from(!pool.no_reuse[policy as usize - 1]))
+        }
+        CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => value.cast().set(pool.threshold),
+        CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT => value.cast().set(pool.reserved as u64),
+        CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH => value.cast().set(pool.reserved_high as u64),
+        CU_MEMPOOL_ATTR_USED_MEM_CURRENT => value.cast().set(pool.used as u64),
+        CU_MEMPOOL_ATTR_USED_MEM_HIGH => value.cast().set(pool.used_high as u64),
+        _ => Err(Error::unmodelled(format_args!("{attribute:?}"))),
+    }
+}
+
+pub fn trim(call: &mut Call, pool: CUmemoryPool, keep: usize) -> Result {
+    call.pool(pool).map(|pool| pool.trim(keep))
+}
+
+pub fn set_access(
+    call: &mut Call,
+    pool: CUmemoryPool,
+    list: In<CUmemAccessDesc>,
+    count: usize,
+) -> Result {
+    let &mut Pool { device, grants, .. } = call.pool(pool)?;
+    call.pool(pool)?.grants = call.granted(grants, device, list.slice(count)?)?;
+    Ok(())
+}
+
+pub fn access(
+    call: &mut Call,
+    flags: Out<CUmemAccess_flags>,
+    pool: CUmemoryPool,
+    location: Out<CUmemLocation>,
+) -> Result {
+    let device = call.located(location.input().get()?)?;
+    let pool = call.pool(pool)?;
+    let own = pool.device == device;
+    flags.set(if own { CU_MEM_ACCESS_FLAGS_PROT_READWRITE } else { pool.grants.get(device) })
+}
+
+pub fn allocate(call: &mut Call, address: Out<CUdeviceptr>, size: usize, on: CUstream) -> Result {
+    let stream = call.stream(on)?;
+    let device = call.with_pools(call.device_of(call.streams.get(stream)?.context)?)?;
+    allocate_from(call, address, size, call.devices[device].current_pool as CUmemoryPool, on)
+}
+
+pub fn allocate_from(
+    call: &mut Call,
+    address: Out<CUdeviceptr>,
+    size: usize,
+    handle: CUmemoryPool,
+    stream: CUstream,
+) -> Result {
+    let stream = call.stream_for_work(stream)?;
+    address.required()?;
+    let &mut Pool { device, used, reserved, max_size, .. } = call.pool(handle)?;
+    if call.streams.get(stream)?.capture.is_some() {
+        return call.submit(stream, Err(Error::unmodelled("an allocation in a graph")));
+    }
+    call.unsafe_during_capture()?;
+    if size == 0 {
+        return address.set(0);
+    }
+    let used = used.saturating_add(size);
+    let allowed = max_size == 0 || used <= max_size.checked_next_multiple_of(CHUNK).unwrap_or(used);
+    ensure!(allowed, CUDA_ERROR_OUT_OF_MEMORY, "the pool is limited to {max_size} bytes");
+    call.check_room(device, used.saturating_sub(reserved))?;
+    let most = reserved + call.free_bytes(device);
+    let block = call.memory.allocate(Kind::Pool(handle as usize), size, device, None)?;
+    block.pending = true;
+    let (start, id) = (block.address, block.id);
+    let pool = call.pool(handle)?;
+    (pool.used, pool.reserved) = (used, reserved.max(used.next_multiple_of(CHUNK).min(most)));
+    pool.used_high = pool.used_high.max(used);
+    pool.reserved_high = pool.reserved_high.max(pool.reserved);
+    call.enqueue(stream, Work::Allocate(start, id), None)?;
+    address.set(start)
+}
+
+pub fn free(call: &mut Call, address: CUdeviceptr, stream: CUstream) -> Result {
+    let stream = call.stream_for_work(stream)?;
+    if address == 0 {
+        return Ok(());
+    }
+    let capturing = call.streams.get(stream)?.capture.is_some();
+    ensure!(!capturing, "a capture can free only what a graph allocated");
+    call.unsafe_during_capture()?;
+    call.begin_free(address, |kind| matches!(kind, Kind::Pool(_) | Kind::Device))?;
+    let id = call.memory.holding(address, 1)?.id;
+    call.enqueue(stream, Work::Free(address, id), None).map(drop)
+}

@@ -1,0 +1,75 @@
+//! Whether a cubin or fatbin holds code for a device.
+
+use super::Machine;
+use crate::abi::In;
+use crate::error::{Result, ensure};
+
+pub struct Bytes {
+    pub image: In<u8>,
+    pub len: Option<usize>,
+}
+
+impl Bytes {
+    /// Stops at the first difference, so it never reads past a short string's NUL.
+    pub fn starts_with(&self, magic: &[u8]) -> bool {
+        let same = |(at, byte): (usize, &u8)| self.number(at, 1).ok() == Some(usize::from(*byte));
+        magic.iter().enumerate().all(same)
+    }
+
+    /// A little-endian number of `size` bytes.
+    fn number(&self, at: usize, size: usize) -> Result<usize> {
+        let inside = self.len.is_none_or(|len| at.saturating_add(size) <= len);
+        ensure!(inside, CUDA_ERROR_INVALID_IMAGE, "the image is truncated before byte {at}");
+        let bytes = self.image.at(at);
+        Ok(bytes.slice(size)?.iter().rev().fold(0, |value, byte| value << 8 | usize::from(*byte)))
+    }
+}
+
+fn cubin_runs(arch: u32, machine: Machine) -> bool {
+    arch / 10 == machine.arch / 10 && arch <= machine.arch
+}
+
+pub fn check_cubin(bytes: &Bytes, machine: Machine) -> Result {
+    const EM_CUDA: usize = 190;
+    ensure!(bytes.number(18, 2)? == EM_CUDA, CUDA_ERROR_INVALID_IMAGE, "the ELF file is no cubin");
+    // The architecture moved to the second byte of the flags in version 8 of the ABI.
+    let arch = bytes.number(if bytes.number(8, 1)? < 8 { 48 } else { 49 }, 1)? as u32;
+    ensure!(
+        cubin_runs(arch, machine),
+        CUDA_ERROR_NO_BINARY_FOR_GPU,
+        "the cubin is for sm_{arch}, and the device is sm_{}",
+        machine.arch
+    );
+    Ok(())
+}
+
+pub fn check_fatbin(bytes: &Bytes, machine: Machine) -> Result {
+    const PTX: usize = 1;
+    const CUBIN: usize = 2;
+    let mut at = bytes.number(6, 2)?;
+    let end = at.saturating_add(bytes.number(8, 8)?);
+    bytes.number(end.saturating_sub(1), 1)?;
+    let (mut runs, mut too_new) = (false, None);
+    while at < end {
+        let (header, arch) = (bytes.number(at + 4, 4)?, bytes.number(at + 28, 4)? as u32);
+        ensure!(header >= 32, CUDA_ERROR_INVALID_IMAGE, "the fatbin's entry at {at} is damaged");
+        match bytes.number(at, 2)? {
+            PTX if arch <= machine.arch => {
+                let version = (bytes.number(at + 26, 2)? as u32, bytes.number(at + 24, 2)? as u32);
+                match super::ptx::check_version(version, machine) {
+                    Ok(()) => runs = true,
+                    Err(error) => too_new = Some(error),
+                }
+            }
+            CUBIN => runs |= cubin_runs(arch, machine),
+            _ => {}
+        }
+        at = at.saturating_add(header).saturating_add(bytes.number(at + 8, 8)?);
+    }
+    if let (false, Some(error)) = (runs, too_new) {
+        return Err(error);
+    }
+    let arch = machine.arch;
+    ensure!(runs, CUDA_ERROR_NO_BINARY_FOR_GPU, "the fatbin holds no code for sm_{arch}");
+    Ok(())
+}

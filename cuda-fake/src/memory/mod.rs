@@ -1,0 +1,374 @@
+//! The address space: which addresses are allocated, and where their bytes are.
+//!
+//! A device address is reserved with no access, so a host that reads it crashes, as it would on a
+//! GPU. Its bytes are elsewhere.
+
+pub mod mapping;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+
+use cuda_sys::driver::*;
+
+use self::mapping::{Mapping, Pages};
+use crate::api::managed::Advice;
+use crate::driver::Driver;
+use crate::error::{Error, Result, ensure, error, invalid};
+use crate::report::MisuseKind;
+
+/// New memory starts with this byte, so that relying on zeros shows.
+const POISON: u8 = 0xcd;
+/// Only this much is poisoned, since the host pays for the pages that are written.
+const POISONED_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Device,
+    Pool(usize),
+    Pinned,
+    Registered,
+    Managed,
+    /// Mapped by `cuMemMap`.
+    Mapped,
+    /// Opened from another process.
+    Imported,
+}
+
+impl Kind {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Device => "device memory",
+            Self::Pool(_) => "pool memory",
+            Self::Pinned => "pinned memory",
+            Self::Registered => "registered memory",
+            Self::Managed => "managed memory",
+            Self::Mapped => "mapped memory",
+            Self::Imported => "imported memory",
+        }
+    }
+
+    pub fn is_host(self) -> bool {
+        matches!(self, Self::Pinned | Self::Registered)
+    }
+
+    pub fn host_can_touch(self) -> bool {
+        self.is_host() || self == Self::Managed
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// The devices that were granted access, one bit each.
+#[derive(Clone, Copy, Default)]
+pub struct Grants {
+    read: u64,
+    write: u64,
+}
+
+impl Grants {
+    pub fn set(&mut self, device: usize, flags: CUmemAccess_flags) {
+        self.read = self.read & !(1 << device) | u64::from(flags.0 & 1) << device;
+        self.write = self.write & !(1 << device) | u64::from(flags.0 >> 1 & 1) << device;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.read == 0
+    }
+
+    pub fn get(&self, device: usize) -> CUmemAccess_flags {
+        CUmemAccess_flags_enum((self.read >> device & 1 | (self.write >> device & 1) << 1) as u32)
+    }
+}
+
+/// An allocation.
+pub struct Block {
+    pub address: u64,
+    pub size: usize,
+    pub kind: Kind,
+    pub device: usize,
+    /// `None` for memory that survives a reset.
+    pub context: Option<usize>,
+    pub id: u64,
+    /// The host address of its bytes.
+    pub data: usize,
+    /// The flags that it was pinned or registered with.
+    pub flags: u32,
+    pub is_variable: bool,
+    /// Its stream has not yet got to the allocation.
+    pub pending: bool,
+    /// Its stream has been told to free it.
+    pub freeing: bool,
+    pub grants: Grants,
+    pub advice: Advice,
+    /// Set once it is shared with other processes.
+    pub file: Option<File>,
+    span: Option<Mapping>,
+    backing: Option<Mapping>,
+}
+
+impl Block {
+    /// Whether the program has yet to free it.
+    pub fn is_owned(&self) -> bool {
+        !self.is_variable && !self.freeing
+    }
+
+    pub fn end(&self) -> u64 {
+        self.address + self.size as u64
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.kind == Kind::Registered && self.flags & CU_MEMHOSTREGISTER_READ_ONLY != 0
+    }
+
+    /// Puts the contents of `file` behind device memory.
+    pub fn back_with(&self, file: &File) -> Result {
+        let backing = self.backing.as_ref().expect("device memory has a backing");
+        backing.replace(0, backing.len, Pages::Shared(file))
+    }
+}
+
+/// Where an allocation used to be.
+struct Grave {
+    size: usize,
+    kind: Kind,
+    by_reset: bool,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    blocks: BTreeMap<u64, Block>,
+    graves: BTreeMap<u64, Grave>,
+    /// Freed address ranges, by length and whether the host could touch them. The last is next.
+    spare: BTreeMap<(usize, bool), Vec<Mapping>>,
+    /// The bytes in use on each device, outside pools.
+    used: BTreeMap<usize, usize>,
+    next_id: u64,
+}
+
+impl Memory {
+    /// Allocates addresses and bytes. `size` is not 0.
+    pub fn allocate(
+        &mut self,
+        kind: Kind,
+        size: usize,
+        device: usize,
+        context: Option<usize>,
+    ) -> Result<&mut Block> {
+        ensure!(size < 1 << 40, CUDA_ERROR_OUT_OF_MEMORY, "{size} bytes are too many to allocate");
+        // The byte past the end belongs to nothing.
+        let len = (size + 1).next_power_of_two().max(4096);
+        let span = match self.spare.get_mut(&(len, kind.host_can_touch())).and_then(Vec::pop) {
+            Some(span) => span,
+            None => Mapping::new(len, Pages::Forbidden)?,
+        };
+        let backing = if kind.host_can_touch() {
+            span.replace(0, size, Pages::Private)?;
+            None
+        } else {
+            Some(Mapping::new(size, Pages::Private)?)
+        };
+        let data = backing.as_ref().unwrap_or(&span).address;
+        // SAFETY: `size` bytes were just mapped there.
+        unsafe { (data as *mut u8).write_bytes(POISON, size.min(POISONED_BYTES)) };
+        if kind == Kind::Device {
+            *self.used(device) += size;
+        }
+        let block = self.adopt(kind, span.address as u64, size, data, device, context);
+        (block.span, block.backing) = (Some(span), backing);
+        Ok(block)
+    }
+
+    /// Records an allocation whose addresses and bytes belong to something else.
+    pub fn adopt(
+        &mut self,
+        kind: Kind,
+        address: u64,
+        size: usize,
+        data: usize,
+        device: usize,
+        context: Option<usize>,
+    ) -> &mut Block {
+        self.next_id += 1;
+        self.graves.remove(&address);
+        self.blocks.entry(address).or_insert(Block {
+            address,
+            size,
+            kind,
+            device,
+            context,
+            id: self.next_id,
+            data,
+            flags: 0,
+            is_variable: false,
+            pending: false,
+            freeing: false,
+            grants: Grants::default(),
+            advice: Advice::default(),
+            file: None,
+            span: None,
+            backing: None,
+        })
+    }
+
+    pub fn used(&mut self, device: usize) -> &mut usize {
+        self.used.entry(device).or_default()
+    }
+
+    pub fn free(&mut self, address: u64) {
+        self.bury(address, false);
+    }
+
+    /// Frees what a context owns, so that the same allocations get the same addresses again.
+    pub fn lose(&mut self, context: usize) {
+        let owned = self.blocks().filter(|block| block.context == Some(context));
+        let owned: BTreeMap<_, _> = owned.map(|block| (block.id, block.address)).collect();
+        owned.into_values().rev().for_each(|address| self.bury(address, true));
+    }
+
+    fn bury(&mut self, address: u64, by_reset: bool) {
+        let Some(Block { size, kind, device, span, .. }) = self.blocks.remove(&address) else {
+            return;
+        };
+        if kind == Kind::Device {
+            *self.used(device) -= size;
+        }
+        // If the pages cannot be taken away, the range is dropped, which unmaps it.
+        if let Some(span) = span
+            && (!kind.host_can_touch() || span.replace(0, span.len, Pages::Forbidden).is_ok())
+        {
+            self.graves.insert(address, Grave { size, kind, by_reset });
+            self.spare.entry((span.len, kind.host_can_touch())).or_default().push(span);
+        }
+    }
+
+    pub fn mark_allocated(&mut self, address: u64) {
+        self.blocks.entry(address).and_modify(|block| block.pending = false);
+    }
+
+    pub fn blocks(&self) -> impl Iterator<Item = &Block> {
+        self.blocks.values()
+    }
+
+    pub fn find(&self, address: u64) -> Option<&Block> {
+        self.overlapping(address, 1)
+    }
+
+    pub fn find_mut(&mut self, address: u64) -> Option<&mut Block> {
+        let start = self.find(address)?.address;
+        self.blocks.get_mut(&start)
+    }
+
+    pub fn overlapping(&self, address: u64, size: usize) -> Option<&Block> {
+        let (_, block) = self.blocks.range(..address.saturating_add(size as u64)).next_back()?;
+        (block.end() > address).then_some(block)
+    }
+
+    /// The error for using an address that has been freed, if it has been.
+    pub fn freed(&self, address: u64, kind: MisuseKind) -> Option<Error> {
+        let (start, grave) = self.graves.range(..=address).next_back()?;
+        let (noun, size) = (grave.kind.noun(), grave.size);
+        let (kind, fate) = match grave.by_reset {
+            true => (MisuseKind::FromBeforeReset, "went with its context, in a reset or destroy"),
+            false => (kind, "was already freed"),
+        };
+        (address - start < size as u64)
+            .then(|| invalid!("{noun} {start:#x} of {size} bytes {fate}").misuse(kind))
+    }
+
+    fn unknown(&self, address: u64, kind: MisuseKind) -> Error {
+        self.freed(address, kind).unwrap_or_else(|| invalid!("{address:#x} is in no allocation"))
+    }
+
+    /// The allocation that a call to free `address` means, if it is of an `accepted` kind.
+    pub fn to_free(&self, address: u64, accepted: fn(Kind) -> bool) -> Result<&Block> {
+        let Some(block) = self.find(address) else {
+            return Err(self.unknown(address, MisuseKind::DoubleFree));
+        };
+        let (noun, start) = (block.kind.noun(), block.address);
+        if block.freeing {
+            let why = invalid!("{noun} {start:#x} was already freed on a stream");
+            return Err(why.misuse(MisuseKind::DoubleFree));
+        }
+        ensure!(start == address, "{address:#x} is inside {noun} {start:#x}, not at its start");
+        ensure!(!block.is_variable, "{address:#x} is a module's variable");
+        ensure!(accepted(block.kind), "{address:#x} is {noun}, which another function frees");
+        Ok(block)
+    }
+
+    /// The allocation that holds a whole range. Adjacent `cuMemMap` ranges count as one.
+    pub fn holding(&self, address: u64, size: usize) -> Result<&Block> {
+        let Some(block) = self.find(address) else {
+            return Err(self.unknown(address, MisuseKind::UseAfterFree));
+        };
+        let (end, mut last) = (address.saturating_add(size as u64), block);
+        while last.end() < end {
+            let next = self.blocks.get(&last.end()).filter(|next| {
+                [last.kind, next.kind] == [Kind::Mapped; 2] && next.data == last.data + last.size
+            });
+            last = next.ok_or_else(|| {
+                let (noun, start, len) = (block.kind.noun(), block.address, block.size);
+                invalid!("{size} bytes at {address:#x} pass the end of {noun} {start:#x} of {len}")
+            })?;
+        }
+        Ok(block)
+    }
+
+    /// Where the bytes of a range are, for work that is running now.
+    pub fn bytes_now(&self, address: u64, size: usize, access: Access) -> Result<*mut u8> {
+        let block = self.holding(address, size)?;
+        ensure!(!block.pending, "{address:#x} was used before its stream allocated it; add a wait");
+        let forbidden = access == Access::Write && block.is_read_only();
+        ensure!(!forbidden, "{address:#x} was registered as read-only");
+        Ok((block.data + (address - block.address) as usize) as *mut u8)
+    }
+}
+
+impl Driver {
+    /// What code that runs in `context`, on `device`, may do with an allocation.
+    pub fn reach(&self, context: usize, device: usize, block: &Block) -> CUmemAccess_flags {
+        let is_peer = || {
+            let peers = self.contexts.get(context).map(|context| &context.peers);
+            peers.is_ok_and(|peers| block.context.is_some_and(|owner| peers.contains(&owner)))
+        };
+        match block.kind {
+            Kind::Mapped => block.grants.get(device),
+            Kind::Pool(pool) if block.device != device => {
+                self.pools.get(pool).map(|pool| pool.grants).unwrap_or_default().get(device)
+            }
+            Kind::Device if block.device != device && !is_peer() => CU_MEM_ACCESS_FLAGS_PROT_NONE,
+            _ if block.is_read_only() => CU_MEM_ACCESS_FLAGS_PROT_READ,
+            _ => CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+        }
+    }
+
+    pub fn check_reach(&self, context: usize, device: usize, at: u64, access: Access) -> Result {
+        let block = self.memory.holding(at, 1)?;
+        let (bit, verb) = if access == Access::Write { (2, "write") } else { (1, "read") };
+        let (noun, owner) = (block.kind.noun(), block.device);
+        ensure!(
+            self.reach(context, device, block).0 & bit != 0,
+            "device {device} was not given access to {verb} {noun} {at:#x} on device {owner}"
+        );
+        Ok(())
+    }
+
+    pub fn free_bytes(&mut self, device: usize) -> usize {
+        let pools = self.pools.iter().filter(|(_, pool)| pool.device == device);
+        let pools: usize = pools.map(|(_, pool)| pool.reserved).sum();
+        self.spec(device).memory.saturating_sub(pools + *self.memory.used(device))
+    }
+
+    pub fn check_room(&mut self, device: usize, size: usize) -> Result {
+        match self.free_bytes(device) {
+            free if size <= free => Ok(()),
+            free => Err(error!(
+                CUDA_ERROR_OUT_OF_MEMORY,
+                "{size} bytes were asked for, and device {device} has {free} free"
+            )),
+        }
+    }
+}
