@@ -1,11 +1,12 @@
 //! Generation, packaging and the checks that need more than cargo.
 
 mod check;
+mod dist;
 mod generate;
 mod images;
 mod tools;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Parser;
@@ -21,12 +22,15 @@ enum Task {
     },
     /// Runs the named checks, or all of them.
     Check { names: Vec<String> },
+    /// Writes a relocatable prefix for C and C++ in DIR, and an archive of it.
+    Dist { dir: PathBuf },
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Generate { check } => generate::run(check),
         Task::Check { names } => check::run(&names),
+        Task::Dist { dir } => dist::run(&dir),
     }
 }
 
