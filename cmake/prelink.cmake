@@ -14,7 +14,10 @@ list(TRANSFORM roots REPLACE "^.* " "-Wl,--undefined=")
 execute_process(COMMAND "${CC}" -r -nostdlib -fuse-ld=bfd -fno-use-linker-plugin -w
   -Wl,--gc-sections,--force-group-allocation,--strip-debug ${roots} "${ARCHIVE}" -o "${OBJECT}.all"
   COMMAND_ERROR_IS_FATAL ANY)
+# What only discarded code referred to is still listed as undefined, and no longer as weak, so it
+# must go. Rust's own names stay, as local symbols, for profilers and backtraces.
 execute_process(COMMAND "${OBJCOPY}" --wildcard "--keep-global-symbol=cushim_*"
+  --strip-unneeded "--keep-symbol=_R*" "--keep-symbol=_ZN*"
   --remove-section=.llvmbc --remove-section=.llvmcmd "${OBJECT}.all" "${OBJECT}"
   COMMAND_ERROR_IS_FATAL ANY)
 file(REMOVE "${OBJECT}.all")
