@@ -1,0 +1,4 @@
+//! What the `cushim` command shares with the benchmarks and the tests. It is not a public API.
+#![doc(hidden)]
+
+pub mod kernels;
