@@ -30,6 +30,7 @@
 //! | `image` (default) | checks of PTX, cubins and fatbins before the driver sees them |
 //! | `batch` | `Batch` |
 //! | `future` | `Stream::completion` |
+//! | `dlpack`, `arrow` | modules of those names, which share buffers with other libraries |
 
 #[cfg(feature = "batch")]
 mod batch;
@@ -38,6 +39,8 @@ mod deferred;
 mod device;
 mod error;
 mod event;
+#[cfg(any(feature = "arrow", feature = "dlpack"))]
+mod exchange;
 mod graph;
 #[cfg(feature = "image")]
 pub mod image;
@@ -59,6 +62,10 @@ pub use self::device::{ContextState, Device, Feature};
 pub use self::error::check::Status;
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::event::{Event, EventOptions};
+#[cfg(feature = "arrow")]
+pub use self::exchange::arrow;
+#[cfg(feature = "dlpack")]
+pub use self::exchange::dlpack;
 pub use self::graph::{CaptureMode, CaptureStatus, Graph, GraphExec, Node, Refusal, Update};
 pub use self::kernel::{
     Dim3, Kernel, KernelArgs, LaunchConfig, LaunchOptions, Occupancy, TensorMap, Untyped,

@@ -121,6 +121,13 @@ impl<T: Pod> Buffer<T> {
         }
     }
 
+    /// No elements, borrowed from nowhere.
+    #[cfg(any(feature = "arrow", feature = "dlpack"))]
+    pub(crate) fn empty(context: &Context, location: Location) -> Self {
+        // SAFETY: there is no memory.
+        unsafe { Self::own(context, 0, 0, Allocator::Foreign, location) }
+    }
+
     /// Makes a borrowed buffer hold `keeper`, whose drop releases the memory, until it is dropped
     /// itself. A buffer that owns its memory, or has a keeper, is refused.
     #[track_caller]
