@@ -126,7 +126,7 @@ fn in_section(data: &[u8], role: impl Fn(u64) -> Role) -> Result<Vec<Embedded<'_
         offset += padding;
         let (rest, number) = (&data[offset..], all.len() + 1);
         if !rest.starts_with(&fatbin::MAGIC) {
-            let fault = format_args!("byte {offset} of it should start fatbin {number}");
+            let fault = format!("byte {offset} of it should start fatbin {number}");
             return Err(damaged("device code", fault));
         }
         let image = fatbin::parse(rest).map_err(|error| match number {

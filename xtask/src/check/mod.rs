@@ -3,6 +3,7 @@
 mod baseline;
 mod images;
 mod layouts;
+mod msrv;
 mod prototypes;
 mod symbols;
 mod sys_probe;
@@ -17,6 +18,7 @@ const CHECKS: &[Check] = &[
     ("baseline", baseline::run),
     ("images", images::run),
     ("layouts", layouts::run),
+    ("msrv", msrv::run),
     ("symbols", symbols::run),
 ];
 

@@ -7,21 +7,16 @@ mod facts;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use self::facts::Fact;
+use super::msrv::{self, CROSS_TARGETS};
 use super::sys_probe::{self, Cross};
 use crate::generate::bindings::FOLDER;
 use crate::generate::bindings::toolkit::{Api, CUDA_12_9, CUDA_13, Toolkit};
-use crate::tools;
-
-const CROSS_TARGETS: [&str; 2] = ["x86_64-pc-windows-msvc", "aarch64-unknown-linux-gnu"];
-
-/// The compiler for those targets, which is also the oldest that the crate supports.
-const CROSS_RUST: &str = "1.88.0";
 
 /// The driver has one set of types, CUDA 13's. These are all that have another size,
 /// alignment or value in CUDA 12.9; no field has moved. `docs/bindings.md` says what that means.
@@ -91,7 +86,7 @@ pub fn run() -> Result<()> {
         tables.push(Table { toolkit: &v13, api, inner, facts: new, expected_changes: &[] });
     }
 
-    let (source, rustc) = (rust_source(&tables), cross_compiler()?);
+    let (source, rustc) = (rust_source(&tables), msrv::toolchain()?.join("rustc"));
     for target in [None].into_iter().chain(CROSS_TARGETS.map(Some)) {
         let cross = target.map(|target| Cross { target, rustc: &rustc });
         let rust = sys_probe::build("layouts", "lib.rs", &source, cross)?.join("liblayouts.rlib");
@@ -184,12 +179,4 @@ fn numbers(file: &Path, table: usize, count: usize) -> Result<Vec<u64>> {
     let numbers = start.and_then(|start| bytes[start + 8..].get(..count * 8));
     let numbers = numbers.with_context(|| format!("{} has no table {table}", file.display()))?;
     Ok(numbers.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect())
-}
-
-fn cross_compiler() -> Result<PathBuf> {
-    let [windows, aarch64] = CROSS_TARGETS.map(|target| format!("rust-std-{target}={CROSS_RUST}"));
-    // Nothing is linked or run, so neither a linker nor the Windows that one package asks for is
-    // needed.
-    let prefix = tools::conda(&["--no-deps", &format!("rust={CROSS_RUST}"), &windows, &aarch64])?;
-    Ok(prefix.join("bin/rustc"))
 }
