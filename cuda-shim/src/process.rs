@@ -8,7 +8,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use cuda_sys::driver::{CUresult, exported_name};
 use cuda_sys::{Library, LoadError};
 
-use crate::context::state;
 use crate::error::{call, refuse};
 use crate::{Error, ErrorKind, Result};
 
@@ -164,7 +163,7 @@ fn watch_for_fork() -> Result<()> {
     }
     extern "C" fn in_child() {
         FORKED.store(true, Ordering::Relaxed);
-        state::mark_all_forked();
+        crate::context::state::mark_all_forked();
     }
     match pthread_atfork(None, None, Some(in_child)) {
         0 => Ok(()),
