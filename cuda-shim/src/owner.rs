@@ -162,17 +162,18 @@ unsafe fn release(context: &Context, handle: &Handle) -> Result<(), Failure> {
     }
 }
 
-/// A reset has destroyed all but pools and their memory. Touching any other handle would crash,
-/// hang, or free whatever has its address now.
+/// A reset has destroyed all but pools, their memory and graphs. Touching any other handle would
+/// crash, hang, or free whatever has its address now.
 ///
 /// # Safety
 /// As [`release`].
 unsafe fn release_after_reset(handle: &Handle) -> Result<(), Failure> {
-    // SAFETY: these two survive a reset, which has also finished all work on them.
+    // SAFETY: these survive a reset, which has also finished all work on them.
     unsafe {
         match *handle {
             Handle::Pooled(raw, _) => Relaxed::new().and_then(|_mode| attempt!(cuMemFree(raw))),
             Handle::Pool(raw) => Relaxed::new().and_then(|_mode| attempt!(cuMemPoolDestroy(raw))),
+            Handle::Graph(raw) => attempt!(cuGraphDestroy(raw)),
             _ => Ok(()),
         }
     }

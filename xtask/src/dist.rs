@@ -52,7 +52,7 @@ fn install(prefix: &Path) -> Result<()> {
 }
 
 /// Copies `stage` into `dir`, or nothing at all if that would change a file already there.
-fn publish(stage: &Path, dir: &Path) -> Result<()> {
+pub fn publish(stage: &Path, dir: &Path) -> Result<()> {
     let mut new = files(stage)?;
     new.retain(|file| !same(&stage.join(file), &dir.join(file)));
     let blocked = |file: &&PathBuf| {

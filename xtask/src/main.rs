@@ -1,5 +1,7 @@
 //! Generation, packaging and the checks that need more than cargo.
 
+mod artifacts;
+mod bundle;
 mod check;
 mod dist;
 mod generate;
@@ -24,6 +26,8 @@ enum Task {
     Check { names: Vec<String> },
     /// Writes a relocatable prefix for C and C++ in DIR, and an archive of it.
     Dist { dir: PathBuf },
+    /// Writes a folder whose `run` script tests a GPU machine that has no Rust and no network.
+    GpuBundle { dir: PathBuf },
 }
 
 fn main() -> Result<()> {
@@ -31,6 +35,7 @@ fn main() -> Result<()> {
         Task::Generate { check } => generate::run(check),
         Task::Check { names } => check::run(&names),
         Task::Dist { dir } => dist::run(&dir),
+        Task::GpuBundle { dir } => bundle::run(&dir),
     }
 }
 

@@ -1,0 +1,28 @@
+//! A loop of small launches, written plainly, that a batch turns into one graph launch each time.
+
+use cuda_shim::{Batch, Buffer, Device, LaunchConfig, Module, Result, Stream};
+
+fn main() -> Result<()> {
+    let context = Device::get(0)?.primary_context()?;
+    let stream = Stream::new(&context)?;
+    // SAFETY: the file is valid PTX.
+    let module = unsafe { Module::load(&context, include_str!("../kernels/kernels.ptx")) }?;
+    let add = module.kernel("add")?.bind()?;
+    let total = Buffer::from_slice(&stream, &[0u32])?;
+    let config = LaunchConfig::new(1, 1);
+
+    let mut batch = Batch::new(&context);
+    for iteration in 0..5u32 {
+        for _ in 0..7 {
+            batch.launch(&add, &config, (total.ptr(), 1u32, 1u32))?;
+        }
+        // Only this launch changes, so only its node is patched.
+        batch.launch(&add, &config, (total.ptr(), iteration, 1u32))?;
+        // SAFETY: `add(int *, int, unsigned)` stays within `total`, whose drop waits for it.
+        unsafe { batch.submit(&stream) }?;
+    }
+
+    assert_eq!(total.to_vec(&stream)?, [5 * 7 + 10]);
+    println!("{:?}", batch.stats());
+    Ok(())
+}

@@ -1,0 +1,4 @@
+# Eight threads, a million mixed operations and a hundred resets.
+check() {
+    bin/test-behaviour --ignored --show-output slow_
+}

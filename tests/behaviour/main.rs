@@ -1,0 +1,25 @@
+//! What the shim does, on the fake by default and on a GPU with `CUSHIM_TEST_GPU=1`.
+
+#[path = "../rig/mod.rs"]
+mod rig;
+
+mod barriers;
+mod batches;
+mod callbacks;
+mod contexts;
+mod copies;
+mod devices;
+mod errors;
+mod fixture;
+mod graphs;
+mod images;
+mod ipc;
+mod launches;
+mod memory;
+mod modules;
+mod pointers;
+mod process;
+mod reset;
+mod runtime_reset;
+mod streams;
+mod stress;

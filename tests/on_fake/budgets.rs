@@ -1,0 +1,146 @@
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use cuda_shim::*;
+
+use crate::fixture::*;
+use crate::on_fake;
+
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+struct Counting;
+
+// SAFETY: it passes every request on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + usize::from(!cuda_fake::inside_driver()));
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// The driver calls that `call` makes once warm, and its allocations.
+fn cost<T>(mut call: impl FnMut() -> Result<T>) -> (Vec<&'static str>, usize) {
+    (0..3).for_each(|_| drop(call().unwrap()));
+    let mut allocations = 0;
+    let calls = cuda_fake::trace(|| {
+        let before = ALLOCATIONS.get();
+        call().unwrap();
+        allocations = ALLOCATIONS.get() - before;
+    });
+    (calls.iter().map(|call| call.name).collect(), allocations)
+}
+
+#[track_caller]
+fn costs<T>(calls: &[&'static str], call: impl FnMut() -> Result<T>) {
+    assert_eq!(cost(call), (calls.to_vec(), 0));
+}
+
+fn with_gpu(test: impl FnOnce(&Gpu) -> Result<()>) {
+    on_fake(|_| (), || test(&Gpu::new()?));
+}
+
+#[test]
+fn each_hot_call_is_one_driver_call_and_no_allocation() {
+    with_gpu(|gpu| {
+        assert!(cost(|| Stream::new(&gpu.context)).1 > 0, "the counter works");
+        let (event, config) = (Event::new(&gpu.context)?, LaunchConfig::new(1, 1));
+        let (mut a, b, mut pinned) =
+            (gpu.numbers(&[0])?, gpu.numbers(&[0])?, Buffer::pinned(&gpu.context, 1)?);
+        // SAFETY: the stream outlives the borrowed one, and is waited for before anything is dropped.
+        unsafe {
+            let mut exec = gpu.stream.capture(|| gpu.delay(&gpu.stream, 0))?.instantiate()?;
+            for stream in [&gpu.stream, &Stream::borrow_raw(gpu.stream.raw())?] {
+                let list = [(&raw const config.shared_bytes).cast_mut().cast(); 16];
+                let sixteen = gpu.module.kernel("empty16")?;
+                costs(&["cuLaunchKernel"], || gpu.add_on(stream, &a, 1));
+                costs(&["cuLaunchKernel"], || sixteen.launch_raw(stream, &config, &list));
+                costs(&["cuLaunchKernelEx"], || {
+                    gpu.spin.launch_with(stream, &config, &LaunchOptions::new().priority(-1), (0,))
+                });
+                costs(&["cuGraphLaunch"], || exec.launch(stream));
+                costs(&["cuEventRecord"], || event.record(stream));
+                costs(&["cuStreamWaitEvent"], || stream.wait(&event));
+                let paused = cuda_fake::pause();
+                costs(&["cuStreamQuery"], || stream.query());
+                costs(&["cuEventQuery"], || event.query());
+                drop(paused);
+                costs(&["cuStreamIsCapturing"], || stream.capture_status());
+                costs(&["cuMemcpyAsync"], || stream.copy_on_device(&mut a, &b));
+                costs(&["cuMemcpyAsync"], || stream.copy_async(&mut pinned, &a));
+                costs(&["cuMemsetD32Async"], || stream.fill_on_device(&mut a, 7));
+                costs(&["cuPointerGetAttributes"], || PointerInfo::of(a.ptr().as_ptr()));
+            }
+        }
+        gpu.stream.synchronize()
+    });
+}
+
+#[test]
+fn default_stream_binds_its_context_only_when_it_differs() {
+    with_gpu(|gpu| {
+        for stream in [Stream::legacy(&gpu.context), Stream::per_thread(&gpu.context)] {
+            let calls =
+                ["cuCtxGetCurrent", "cuCtxPushCurrent_v2", "cuLaunchKernel", "cuCtxPopCurrent_v2"];
+            costs(&calls, || gpu.delay(&stream, 0));
+            let _current = gpu.context.push()?;
+            costs(&["cuCtxGetCurrent", "cuLaunchKernel"], || gpu.delay(&stream, 0));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn warm_barrier_is_linear_and_creates_nothing() {
+    with_gpu(|gpu| {
+        let (mut barrier, producers, consumers) =
+            (Barrier::new(&gpu.context)?, gpu.streams::<20>(), gpu.streams::<30>());
+        for (n, m, expected) in [(1, 30, 31), (20, 1, 40), (20, 30, 71)] {
+            let (calls, allocations) = cost(|| barrier.wait(&consumers[..m], &producers[..n], []));
+            assert_eq!((calls.len(), allocations), (expected, 0));
+            assert!(
+                calls.iter().all(|call| matches!(*call, "cuEventRecord" | "cuStreamWaitEvent"))
+            );
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn warm_batch_is_one_launch_and_a_call_for_each_change() {
+    with_gpu(|gpu| {
+        let (mut batch, mut round, _current) = (Batch::new(&gpu.context), 0, gpu.context.push()?);
+        let mut submit = |length: u64, changed: u64| {
+            cost(|| {
+                round += 1;
+                for index in 0..length {
+                    batch.launch(
+                        &gpu.spin,
+                        &LaunchConfig::new(1, 1),
+                        (if index < changed { round } else { 0 },),
+                    )?;
+                }
+                // SAFETY: the kernel touches no memory.
+                unsafe { batch.submit(&gpu.stream) }
+            })
+        };
+        for (length, changed) in [(256, 0), (2560, 0), (256, 16), (256, 256)] {
+            let (calls, allocations) = submit(length, changed);
+            let count = |name| calls.iter().filter(|call| **call == name).count() as u64;
+            assert_eq!(
+                (count("cuGraphLaunch"), count("cuGraphExecKernelNodeSetParams_v2")),
+                (1, changed)
+            );
+            assert_eq!((calls.len() as u64 - changed, allocations), (6, 0), "{calls:?}");
+        }
+        Ok(())
+    });
+}

@@ -1,0 +1,20 @@
+//! What only the fake can show: call counts, failures on demand, other devices and older drivers.
+
+#[path = "../behaviour/fixture.rs"]
+mod fixture;
+#[path = "../rig/mod.rs"]
+mod rig;
+
+mod budgets;
+mod limited;
+mod two_devices;
+
+/// Runs `test` in its own process, on a fake that `change` has set up.
+fn on_fake(
+    change: impl FnOnce(&mut cuda_fake::Config),
+    test: impl FnOnce() -> cuda_shim::Result<()>,
+) {
+    let mut config = cuda_fake::Config::default();
+    change(&mut config);
+    rig::Process { fake: Some(config), ..Default::default() }.run(test);
+}
