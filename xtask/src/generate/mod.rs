@@ -2,6 +2,7 @@
 
 pub mod bindings;
 pub mod fake_symbols;
+mod header;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -20,6 +21,7 @@ struct Generator {
 
 const GENERATORS: &[Generator] = &[
     Generator { files: bindings::files, owns: &[bindings::FOLDER] },
+    Generator { files: header::files, owns: &[] },
     Generator { files: fake_symbols::files, owns: &[] },
 ];
 

@@ -1,0 +1,190 @@
+//! Batches. Issue the work on every iteration as you would to a stream, then submit it. A sequence
+//! goes out as plain launches the first time, becomes a graph the second, and from then on only
+//! the nodes that changed are patched. A batch keeps its kernels loaded, but no buffer alive.
+
+use std::ffi::{c_int, c_void};
+
+use cuda_shim::{Batch, BatchStats};
+
+use crate::boundary::{New, array, bytes, make, need, run, value};
+use crate::buffer::{part, part_mut};
+use crate::launch::cushim_launch_config;
+use crate::objects::{cushim_batch, cushim_buffer, cushim_context, cushim_kernel, cushim_stream};
+use crate::sized::{self, Growing};
+
+/// What a batch has done. Each submission with work in it adds to one of the first four counts.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct cushim_batch_stats_info {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    pub struct_size: u32,
+    /// Zero.
+    pub padding: u32,
+    /// Submissions that replayed a graph, patched or not.
+    pub hits: u64,
+    /// Submissions that built a graph for a sequence that had repeated.
+    pub builds: u64,
+    /// Submissions that built a graph again because the driver refused a patch.
+    pub rebuilds: u64,
+    /// Submissions that went out as plain launches.
+    pub plain: u64,
+    /// Nodes that were patched.
+    pub patched_nodes: u64,
+}
+
+// SAFETY: integers, in groups of eight bytes.
+unsafe impl Growing for cushim_batch_stats_info {}
+
+/// A batch that remembers 16 sequences, for kernels and streams of `context`.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_batch_create(
+    context: Option<&cushim_context>,
+    out: New<cushim_batch>,
+) -> c_int {
+    make(out, || Ok(Batch::new(need!(context))))
+}
+
+/// A batch that remembers the `sequences` most recently submitted.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_batch_with_capacity(
+    context: Option<&cushim_context>,
+    sequences: usize,
+    out: New<cushim_batch>,
+) -> c_int {
+    make(out, || Ok(Batch::with_capacity(need!(context), sequences)))
+}
+
+/// Destroys the batch. Work that was submitted still runs.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_batch_destroy(batch: Option<Box<cushim_batch>>) -> c_int {
+    run(|| {
+        drop(batch);
+        Ok(())
+    })
+}
+
+/// Its context, which lasts as long as it does.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_batch_context(batch: Option<&cushim_batch>) -> Option<&cushim_context> {
+    value(|| Ok(Some(need!(batch).context())))
+}
+
+/// Adds a launch, and copies its arguments. A struct's padding may hold anything, but a change in
+/// it costs a patch. The configuration is checked at submission. Hot, and makes no driver call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_batch_launch(
+    batch: Option<&mut cushim_batch>,
+    kernel: Option<&cushim_kernel>,
+    config: Option<&cushim_launch_config>,
+    args: *const *mut c_void,
+    arg_count: usize,
+) -> c_int {
+    // SAFETY: C passes the address of each argument.
+    run(|| unsafe {
+        let args = array("args", args, arg_count)?;
+        need!(batch).launch_raw(&need!(kernel).inner, need!(config).as_rust(), args)
+    })
+}
+
+/// Adds what `cushim_stream_fill_async` would queue.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_batch_fill(
+    batch: Option<&mut cushim_batch>,
+    to: Option<&cushim_buffer>,
+    offset: usize,
+    size: usize,
+    value: u8,
+) -> c_int {
+    // SAFETY: C orders its uses of the bytes.
+    run(|| need!(batch).fill(unsafe { part_mut("to", need!(to), offset, size) }?, value))
+}
+
+/// Adds what `cushim_stream_fill_pattern_async` would queue.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_batch_fill_pattern(
+    batch: Option<&mut cushim_batch>,
+    to: Option<&cushim_buffer>,
+    offset: usize,
+    size: usize,
+    pattern: *const c_void,
+    pattern_size: usize,
+) -> c_int {
+    // SAFETY: C passes a pattern of that size, and orders its uses of the bytes.
+    run(|| unsafe {
+        let to = part_mut("to", need!(to), offset, size)?;
+        need!(batch).fill_pattern(to, bytes("pattern", pattern, pattern_size)?)
+    })
+}
+
+/// Adds what `cushim_stream_copy_async` would queue.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_batch_copy(
+    batch: Option<&mut cushim_batch>,
+    to: Option<&cushim_buffer>,
+    to_offset: usize,
+    from: Option<&cushim_buffer>,
+    from_offset: usize,
+    size: usize,
+) -> c_int {
+    run(|| {
+        // SAFETY: C orders its uses of the bytes.
+        let to = unsafe { part_mut("to", need!(to), to_offset, size) }?;
+        need!(batch).copy(to, part("from", need!(from), from_offset, size)?)
+    })
+}
+
+/// Puts the work that follows in `lane`. Each lane's work runs in order, and different lanes may
+/// run at once, so they must not conflict between two joins. A batch starts in lane 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_batch_lane(batch: Option<&mut cushim_batch>, lane: u32) -> c_int {
+    run(|| {
+        need!(batch).lane(lane);
+        Ok(())
+    })
+}
+
+/// Makes later work in every lane wait for earlier work in all lanes, and returns to lane 0. The
+/// end of a batch is always a join.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_batch_join(batch: Option<&mut cushim_batch>) -> c_int {
+    run(|| {
+        need!(batch).join();
+        Ok(())
+    })
+}
+
+/// Forgets the work added since the last submission.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_batch_discard(batch: Option<&mut cushim_batch>) -> c_int {
+    run(|| {
+        need!(batch).discard();
+        Ok(())
+    })
+}
+
+/// Queues the work added since the last submission, and empties the batch, even if a step fails:
+/// the steps before that one have then been queued, and those after it have not. Into a capturing
+/// stream it goes as plain launches. Its buffers must stay allocated until it has finished.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_batch_submit(
+    batch: Option<&mut cushim_batch>,
+    stream: Option<&cushim_stream>,
+) -> c_int {
+    // SAFETY: the contract above.
+    run(|| unsafe { need!(batch).submit(need!(stream)) })
+}
+
+/// What the batch has done so far.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_batch_stats(
+    batch: Option<&cushim_batch>,
+    out: *mut cushim_batch_stats_info,
+) -> c_int {
+    let stats = || {
+        let BatchStats { hits, builds, rebuilds, plain, patched_nodes, .. } = need!(batch).stats();
+        let blank = cushim_batch_stats_info::default();
+        Ok(cushim_batch_stats_info { hits, builds, rebuilds, plain, patched_nodes, ..blank })
+    };
+    // SAFETY: C passes a struct that has its size, or null.
+    run(|| unsafe { sized::write(out, stats) })
+}

@@ -1,0 +1,68 @@
+//! Fills, which run in the stream's order as copies do.
+
+use std::ffi::{c_int, c_void};
+
+use crate::boundary::{bytes, need, run};
+use crate::buffer::part_mut;
+use crate::objects::{cushim_buffer, cushim_stream};
+
+/// Sets `size` bytes at `offset` to `value`, and waits.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_stream_fill(
+    stream: Option<&cushim_stream>,
+    to: Option<&cushim_buffer>,
+    offset: usize,
+    size: usize,
+    value: u8,
+) -> c_int {
+    // SAFETY: C orders its uses of the bytes.
+    run(|| need!(stream).fill(unsafe { part_mut("to", need!(to), offset, size) }?, value))
+}
+
+/// `cushim_stream_fill` without the wait. Hot.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_stream_fill_async(
+    stream: Option<&cushim_stream>,
+    to: Option<&cushim_buffer>,
+    offset: usize,
+    size: usize,
+    value: u8,
+) -> c_int {
+    // SAFETY: C orders its uses of the bytes.
+    run(|| unsafe { need!(stream).fill_async(part_mut("to", need!(to), offset, size)?, value) })
+}
+
+/// Fills `size` bytes at `offset` with repeats of `pattern`, whose size divides `size`, and waits.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_stream_fill_pattern(
+    stream: Option<&cushim_stream>,
+    to: Option<&cushim_buffer>,
+    offset: usize,
+    size: usize,
+    pattern: *const c_void,
+    pattern_size: usize,
+) -> c_int {
+    // SAFETY: C passes a pattern of that size, and orders its uses of the bytes.
+    run(|| unsafe {
+        let to = part_mut("to", need!(to), offset, size)?;
+        need!(stream).fill_pattern(to, bytes("pattern", pattern, pattern_size)?)
+    })
+}
+
+/// `cushim_stream_fill_pattern` without the wait. It is one driver call, so the pattern must be a
+/// repeat of 1, 2 or 4 bytes, to which the address is aligned. Hot.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_stream_fill_pattern_async(
+    stream: Option<&cushim_stream>,
+    to: Option<&cushim_buffer>,
+    offset: usize,
+    size: usize,
+    pattern: *const c_void,
+    pattern_size: usize,
+) -> c_int {
+    // SAFETY: C passes a pattern of that size, and orders its uses of the bytes.
+    run(|| unsafe {
+        let to = part_mut("to", need!(to), offset, size)?;
+        need!(stream).fill_pattern_async(to, bytes("pattern", pattern, pattern_size)?)
+    })
+}

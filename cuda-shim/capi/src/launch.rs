@@ -1,0 +1,128 @@
+//! Launches.
+
+use std::ffi::{c_int, c_void};
+use std::mem::offset_of;
+
+use cuda_shim::{LaunchConfig, LaunchOptions};
+
+use crate::boundary::{array, need, run};
+use crate::objects::{cushim_kernel, cushim_stream};
+use crate::sized::{self, Growing, switch};
+
+/// A size in three dimensions. One that is not used is 1.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct cushim_dim3 {
+    /// The width.
+    pub x: u32,
+    /// The height.
+    pub y: u32,
+    /// The depth.
+    pub z: u32,
+}
+
+/// What goes between `<<<` and `>>>`, less the stream. It will never grow.
+#[repr(C)]
+pub struct cushim_launch_config {
+    /// The blocks in the grid.
+    pub grid: cushim_dim3,
+    /// The threads in a block.
+    pub block: cushim_dim3,
+    /// The bytes of dynamic shared memory for each block.
+    pub shared_bytes: u32,
+}
+
+const _: () = {
+    assert!(size_of::<cushim_launch_config>() == 28 && size_of::<LaunchConfig>() == 28);
+    assert!(offset_of!(cushim_launch_config, block) == offset_of!(LaunchConfig, block));
+    assert!(offset_of!(cushim_launch_config, grid) == offset_of!(LaunchConfig, grid));
+};
+
+impl cushim_launch_config {
+    #[inline(always)]
+    pub(crate) fn as_rust(&self) -> &LaunchConfig {
+        // SAFETY: both are the same seven `u32`s.
+        unsafe { &*std::ptr::from_ref(self).cast() }
+    }
+}
+
+/// The less common ways to launch.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct cushim_launch_options {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    pub struct_size: u32,
+    /// Nonzero makes all blocks resident at once, so that the kernel can synchronise its grid.
+    pub cooperative: u32,
+    /// Nonzero lets the kernel start before the one ahead of it has finished. Only a kernel that
+    /// calls `cudaGridDependencySynchronize` before it reads that one's results is correct so.
+    pub dependent: u32,
+    /// Unless all zero, groups the blocks into clusters of this shape, which must divide the grid.
+    pub cluster: cushim_dim3,
+    /// Nonzero uses `priority`, even if that is 0.
+    pub has_priority: u32,
+    /// Unless 0, a priority in place of the stream's. The driver clamps it to the context's range.
+    pub priority: i32,
+}
+
+// SAFETY: eight 32-bit integers.
+unsafe impl Growing for cushim_launch_options {}
+
+impl From<cushim_launch_options> for LaunchOptions {
+    fn from(given: cushim_launch_options) -> Self {
+        let cushim_dim3 { x, y, z } = given.cluster;
+        let options = switch(Self::new(), given.cooperative, Self::cooperative);
+        let options = switch(options, given.dependent, Self::dependent);
+        let options = switch(options, x | y | z, |options| options.cluster((x, y, z)));
+        let has_priority = given.has_priority | given.priority as u32;
+        switch(options, has_priority, |options| options.priority(given.priority))
+    }
+}
+
+/// Enough blocks of `block` threads to give each of `elements` a thread, and at least one.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_launch_config_for_elements(
+    elements: u32,
+    block: u32,
+) -> cushim_launch_config {
+    let config = LaunchConfig::for_elements(elements, block);
+    let [grid, block] =
+        [config.grid, config.block].map(|it| cushim_dim3 { x: it.x, y: it.y, z: it.z });
+    cushim_launch_config { grid, block, shared_bytes: config.shared_bytes }
+}
+
+/// Queues the kernel on `stream`. `args` has the address of each argument, none of them null;
+/// `CUSHIM_ARGS` writes it and the count. The memory that the kernel uses must stay allocated until
+/// it has finished. A refusal says which limit was passed. Hot.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_kernel_launch(
+    kernel: Option<&cushim_kernel>,
+    stream: Option<&cushim_stream>,
+    config: Option<&cushim_launch_config>,
+    args: *const *mut c_void,
+    arg_count: usize,
+) -> c_int {
+    // SAFETY: the contract above.
+    run(|| unsafe {
+        let args = array("args", args, arg_count)?;
+        need!(kernel).inner.launch_raw(need!(stream), need!(config).as_rust(), args)
+    })
+}
+
+/// `cushim_kernel_launch` with options, for which the kernel must be written.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_kernel_launch_with(
+    kernel: Option<&cushim_kernel>,
+    stream: Option<&cushim_stream>,
+    config: Option<&cushim_launch_config>,
+    options: *const cushim_launch_options,
+    args: *const *mut c_void,
+    arg_count: usize,
+) -> c_int {
+    // SAFETY: the contract above, and C passes a struct that has its size, or null.
+    run(|| unsafe {
+        let (options, args) = (sized::read("options", options)?, array("args", args, arg_count)?);
+        let (stream, config) = (need!(stream), need!(config).as_rust());
+        need!(kernel).inner.launch_raw_with(stream, config, &options.into(), args)
+    })
+}

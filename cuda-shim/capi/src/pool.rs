@@ -1,0 +1,195 @@
+//! Stream-ordered allocation.
+
+use std::ffi::c_int;
+use std::ptr::NonNull;
+
+use cuda_shim::sys::driver::CUmemPoolHandle_st;
+use cuda_shim::{Buffer, Pool, PoolUsage};
+
+use crate::boundary::{New, Out, answer, give_up, make, need, not_null, run, value};
+use crate::buffer::access_of;
+use crate::device::numbered;
+use crate::objects::{cushim_buffer, cushim_context, cushim_pool, cushim_stream};
+use crate::sized::{self, Growing};
+
+/// What `cushim_pool_usage` gives, in bytes.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct cushim_pool_usage_info {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    pub struct_size: u32,
+    /// Zero.
+    pub padding: u32,
+    /// Held by buffers.
+    pub used: u64,
+    /// The most that buffers have held.
+    pub used_peak: u64,
+    /// Taken from the device, used or not.
+    pub reserved: u64,
+    /// The most that has been taken from the device.
+    pub reserved_peak: u64,
+}
+
+// SAFETY: integers, in groups of eight bytes.
+unsafe impl Growing for cushim_pool_usage_info {}
+
+/// Creates a pool on the context's device.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_pool_create(
+    context: Option<&cushim_context>,
+    out: New<cushim_pool>,
+) -> c_int {
+    make(out, || Pool::new(need!(context)))
+}
+
+/// The default pool of the context's device, which other libraries share.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_pool_device_default(
+    context: Option<&cushim_context>,
+    out: New<cushim_pool>,
+) -> c_int {
+    make(out, || Pool::device_default(need!(context)))
+}
+
+/// Borrows a `CUmemoryPool` of `context` that other code made, and that outlives the result.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_pool_borrow(
+    context: Option<&cushim_context>,
+    raw: *mut CUmemPoolHandle_st,
+    out: New<cushim_pool>,
+) -> c_int {
+    // SAFETY: the contract above.
+    make(out, || Ok(unsafe { Pool::borrow_raw(need!(context), not_null("raw", raw)?) }))
+}
+
+/// Adopts a `CUmemoryPool` of `context`, which nobody else then destroys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_pool_adopt(
+    context: Option<&cushim_context>,
+    raw: *mut CUmemPoolHandle_st,
+    out: New<cushim_pool>,
+) -> c_int {
+    // SAFETY: the contract above.
+    make(out, || Ok(unsafe { Pool::from_raw(need!(context), not_null("raw", raw)?) }))
+}
+
+/// Frees the object and gives up the `CUmemoryPool`, which the caller then destroys. It is valid
+/// while the context in `out` is held.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_pool_into_raw(
+    pool: Option<NonNull<cushim_pool>>,
+    raw: Out<*mut CUmemPoolHandle_st>,
+    out: New<cushim_context>,
+) -> c_int {
+    // SAFETY: C passes a live object, and gives it up.
+    make(out, || unsafe { give_up(need!(pool), Pool::into_raw, raw) })
+}
+
+/// Destroys the pool. Its buffers may outlive it.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_pool_destroy(pool: Option<Box<cushim_pool>>) -> c_int {
+    run(|| pool.map_or(Ok(()), |pool| pool.destroy()))
+}
+
+/// The `CUmemoryPool`, which is also a `cudaMemPool_t`.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_pool_raw(pool: Option<&cushim_pool>) -> *mut CUmemPoolHandle_st {
+    value(|| Ok(need!(pool).raw()))
+}
+
+/// Its context, which lasts as long as it does.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_pool_context(pool: Option<&cushim_pool>) -> Option<&cushim_context> {
+    value(|| Ok(Some(need!(pool).context())))
+}
+
+/// How many bytes the pool keeps at a synchronise. At first it keeps none, so a loop that
+/// synchronises pays for a real allocation each time round.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_pool_release_threshold(
+    pool: Option<&cushim_pool>,
+    out: Out<u64>,
+) -> c_int {
+    answer(out, || need!(pool).release_threshold())
+}
+
+/// Sets the release threshold. `UINT64_MAX` keeps everything.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_pool_set_release_threshold(
+    pool: Option<&cushim_pool>,
+    bytes: u64,
+) -> c_int {
+    run(|| need!(pool).set_release_threshold(bytes))
+}
+
+/// Gives unused memory back to the device, keeping at least `keep` bytes.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_pool_trim(pool: Option<&cushim_pool>, keep: usize) -> c_int {
+    run(|| need!(pool).trim(keep))
+}
+
+/// How much memory the pool holds.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_pool_usage(
+    pool: Option<&cushim_pool>,
+    out: *mut cushim_pool_usage_info,
+) -> c_int {
+    let usage = || {
+        let PoolUsage { used, used_peak, reserved, reserved_peak, .. } = need!(pool).usage()?;
+        Ok(cushim_pool_usage_info {
+            used,
+            used_peak,
+            reserved,
+            reserved_peak,
+            ..Default::default()
+        })
+    };
+    // SAFETY: C passes a struct that has its size, or null.
+    run(|| unsafe { sized::write(out, usage) })
+}
+
+/// Sets the `CUSHIM_ACCESS_*` that another device's kernels have to the pool's memory.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_pool_set_access(
+    pool: Option<&cushim_pool>,
+    device: c_int,
+    access: c_int,
+) -> c_int {
+    run(|| need!(pool).set_access(numbered(device)?, access_of(access)?))
+}
+
+/// Device memory from the device's current pool, allocated in `stream`'s order, and freed in that
+/// order when it is destroyed. Work on other streams must be ordered between those two points. A
+/// capturing stream is refused.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_buffer_pooled(
+    stream: Option<&cushim_stream>,
+    size: usize,
+    out: New<cushim_buffer>,
+) -> c_int {
+    // SAFETY: the contract above.
+    make(out, || unsafe { Buffer::pooled(need!(stream), size) })
+}
+
+/// `cushim_buffer_pooled` from a given pool, of the stream's context.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_buffer_pooled_in(
+    pool: Option<&cushim_pool>,
+    stream: Option<&cushim_stream>,
+    size: usize,
+    out: New<cushim_buffer>,
+) -> c_int {
+    // SAFETY: as `cushim_buffer_pooled`.
+    make(out, || unsafe { Buffer::pooled_in(need!(pool), need!(stream), size) })
+}
+
+/// Chooses the stream in whose order a pool buffer is freed. All work on the buffer must be ordered
+/// before the point of `stream` at which it is destroyed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_buffer_free_on(
+    buffer: Option<&mut cushim_buffer>,
+    stream: Option<&cushim_stream>,
+) -> c_int {
+    // SAFETY: the contract above.
+    run(|| unsafe { need!(buffer).free_on(need!(stream)) })
+}

@@ -1,0 +1,192 @@
+//! Streams.
+
+use std::any::type_name_of_val;
+use std::ffi::{c_int, c_void};
+use std::ptr::NonNull;
+use std::time::Duration;
+
+use cuda_shim::sys::driver::CUstream_st;
+use cuda_shim::{Stream, StreamOptions};
+
+use crate::boundary::{New, Out, answer, give_up, make, need, run, run_as, value};
+use crate::objects::{cushim_context, cushim_event, cushim_stream};
+use crate::sized::{self, Growing};
+
+/// How to create a stream.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct cushim_stream_options {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    pub struct_size: u32,
+    /// Within `cushim_context_priority_range`. Lower numbers are more urgent.
+    pub priority: i32,
+    /// Nonzero orders the stream's work with the legacy default stream's, as `cudaStreamCreate` does.
+    pub blocking: u32,
+}
+
+// SAFETY: three 32-bit integers.
+unsafe impl Growing for cushim_stream_options {}
+
+/// Receives a stream's status. After a failure, `cushim_error_message` has its text.
+pub type cushim_callback = Option<unsafe extern "C" fn(status: c_int, user_data: *mut c_void)>;
+
+/// Creates a stream that has no implicit order with the legacy default stream.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_stream_create(
+    context: Option<&cushim_context>,
+    out: New<cushim_stream>,
+) -> c_int {
+    make(out, || Stream::new(need!(context)))
+}
+
+/// Creates a stream. A priority out of range is refused, where the driver would change it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_stream_with_options(
+    context: Option<&cushim_context>,
+    options: *const cushim_stream_options,
+    out: New<cushim_stream>,
+) -> c_int {
+    make(out, || {
+        // SAFETY: C passes a struct that has its size, or null.
+        let given = unsafe { sized::read("options", options) }?;
+        let options = StreamOptions::new().priority(given.priority);
+        Stream::with_options(
+            need!(context),
+            if given.blocking != 0 { options.blocking() } else { options },
+        )
+    })
+}
+
+/// The context's legacy default stream, which waits for and holds up all blocking streams.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_stream_legacy(
+    context: Option<&cushim_context>,
+    out: New<cushim_stream>,
+) -> c_int {
+    make(out, || Ok(Stream::legacy(need!(context))))
+}
+
+/// The context's default stream for whichever thread makes each call.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_stream_per_thread(
+    context: Option<&cushim_context>,
+    out: New<cushim_stream>,
+) -> c_int {
+    make(out, || Ok(Stream::per_thread(need!(context))))
+}
+
+/// Borrows a stream that outlives the result and the pool buffers allocated on it. Null and the
+/// two default handles mean the default streams of the context that is current now.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_stream_borrow(
+    raw: *mut CUstream_st,
+    out: New<cushim_stream>,
+) -> c_int {
+    // SAFETY: the contract above.
+    make(out, || unsafe { Stream::borrow_raw(raw) })
+}
+
+/// Adopts a stream, which nobody else then destroys.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_stream_adopt(
+    raw: *mut CUstream_st,
+    out: New<cushim_stream>,
+) -> c_int {
+    // SAFETY: the contract above.
+    make(out, || unsafe { Stream::from_raw(raw) })
+}
+
+/// Frees the object and gives up the `CUstream`, which the caller then destroys. It is valid
+/// while the context in `out` is held.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_stream_into_raw(
+    stream: Option<NonNull<cushim_stream>>,
+    raw: Out<*mut CUstream_st>,
+    out: New<cushim_context>,
+) -> c_int {
+    // SAFETY: C passes a live object, and gives it up.
+    make(out, || unsafe { give_up(need!(stream), Stream::into_raw, raw) })
+}
+
+/// Destroys the stream without waiting: work that is already queued still runs.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_stream_destroy(stream: Option<Box<cushim_stream>>) -> c_int {
+    run(|| stream.map_or(Ok(()), |stream| stream.destroy()))
+}
+
+/// The `CUstream`, which is also a `cudaStream_t`.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_stream_raw(stream: Option<&cushim_stream>) -> *mut CUstream_st {
+    value(|| Ok(need!(stream).raw()))
+}
+
+/// Its context, which lasts as long as it does.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_stream_context(stream: Option<&cushim_stream>) -> Option<&cushim_context> {
+    value(|| Ok(Some(need!(stream).context())))
+}
+
+/// The `CUstream_flags` that the stream was created with.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_stream_flags(stream: Option<&cushim_stream>, out: Out<u32>) -> c_int {
+    answer(out, || Ok(need!(stream).flags()?.0 as _))
+}
+
+/// The stream's priority. Lower numbers are more urgent.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_stream_priority(stream: Option<&cushim_stream>, out: Out<c_int>) -> c_int {
+    answer(out, || need!(stream).priority())
+}
+
+/// Whether all work queued so far has finished. Hot.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_stream_query(stream: Option<&cushim_stream>, out: Out<bool>) -> c_int {
+    answer(out, || need!(stream).query())
+}
+
+/// Waits for all work queued so far.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_stream_synchronize(stream: Option<&cushim_stream>) -> c_int {
+    run(|| need!(stream).synchronize())
+}
+
+/// Waits at most `nanoseconds` for the stream to have no work left, and tells whether it has none.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_stream_synchronize_timeout(
+    stream: Option<&cushim_stream>,
+    nanoseconds: u64,
+    out: Out<bool>,
+) -> c_int {
+    answer(out, || need!(stream).synchronize_timeout(Duration::from_nanos(nanoseconds)))
+}
+
+/// Makes later work on the stream wait for `event`'s latest record, without blocking the host. Hot.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_stream_wait(
+    stream: Option<&cushim_stream>,
+    event: Option<&cushim_event>,
+) -> c_int {
+    run(|| need!(stream).wait(need!(event)))
+}
+
+/// Calls `callback` once the work queued so far has finished or faulted. Later work waits for it.
+///
+/// After a success it runs exactly once: on a driver thread, or before this returns if the GPU has
+/// already faulted. After a failure it never runs; a capturing stream is refused, unharmed. It must
+/// not call CUDA, wait for anything that does, or throw. It may destroy shim objects, which the
+/// next call that creates or synchronises then releases.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_stream_add_callback(
+    stream: Option<&cushim_stream>,
+    callback: cushim_callback,
+    user_data: *mut c_void,
+) -> c_int {
+    let (name, user_data) = (type_name_of_val(&cushim_stream_add_callback), user_data as usize);
+    run(|| {
+        let callback = need!(callback);
+        // SAFETY: C passes a function that takes its data, on any thread.
+        need!(stream).add_callback(move |result| unsafe {
+            callback(run_as(name, || result), user_data as *mut c_void);
+        })
+    })
+}

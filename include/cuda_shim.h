@@ -1,0 +1,1557 @@
+/* The C API of cuda-shim: thin checked wrappers over the CUDA driver, at the driver's own cost.
+ * It is C99 and C++, needs no CUDA header, and mixes with cuda.h and cuda_runtime.h.
+ *
+ * Status    0 is success, a positive status is the driver's CUresult, and a negative one is a
+ *           CUSHIM_ERROR_*. cushim_error_message() has the text of the thread's latest failure.
+ * Objects   Whatever a call writes to a `cushim_x **` is yours to pass to cushim_x_destroy, in any
+ *           order: each object keeps what it needs alive. Destroying null succeeds, and a destroy
+ *           that fails still frees the object.
+ * Results   They come last, and are written only on success; after a failure a new object is null.
+ * Null      It is refused by name, except for options (the defaults) and empty arrays. A function
+ *           that returns no status returns zero or null for it, and sets the error's text.
+ * Structs   One that starts with `struct_size` may grow. Declare it with CUSHIM_INIT, for results
+ *           too. Zero is every option's default.
+ * Threads   Any thread may use any object. Through a const pointer, many may at once; that is about
+ *           the handle, not a buffer's bytes. Only bind, push and pop change the current context.
+ * Work      The shim tracks no GPU work. Keep memory allocated until its work has finished.
+ * Hot       A call marked so is one driver call, with no allocation or lock.
+ *
+ * Generated from cuda-shim/capi by `cargo xtask generate`; do not edit.
+ */
+
+#ifndef CUDA_SHIM_H
+#define CUDA_SHIM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CUSHIM_VERSION_MAJOR 0
+#define CUSHIM_VERSION_MINOR 3
+#define CUSHIM_VERSION_PATCH 0
+#define CUSHIM_VERSION \
+    (CUSHIM_VERSION_MAJOR * 10000 + CUSHIM_VERSION_MINOR * 100 + CUSHIM_VERSION_PATCH)
+
+struct CUctx_st;
+struct CUevent_st;
+struct CUfunc_st;
+struct CUgraphExec_st;
+struct CUgraphNode_st;
+struct CUgraph_st;
+struct CUmemPoolHandle_st;
+struct CUmod_st;
+struct CUstream_st;
+
+/// The call succeeded. A positive status is the driver's `CUresult`, unchanged.
+#define CUSHIM_SUCCESS 0
+
+/// An argument or a setting was refused before it reached the driver.
+#define CUSHIM_ERROR_INVALID_ARGUMENT (-1)
+
+/// The object is from before its context was reset.
+#define CUSHIM_ERROR_RESET (-2)
+
+/// This process was forked after CUDA was initialised.
+#define CUSHIM_ERROR_FORKED (-3)
+
+/// The device, the driver or this library lacks the feature.
+#define CUSHIM_ERROR_UNSUPPORTED (-4)
+
+/// The call was made inside a stream callback.
+#define CUSHIM_ERROR_IN_CALLBACK (-5)
+
+/// The call can't be captured, and the stream is capturing.
+#define CUSHIM_ERROR_CAPTURING (-6)
+
+/// The bytes are not a whole PTX, cubin or fatbin image.
+#define CUSHIM_ERROR_BAD_IMAGE (-7)
+
+/// The image holds no code that this device and driver can run.
+#define CUSHIM_ERROR_IMAGE_MISMATCH (-8)
+
+/// The arguments or the size given differ from the kernel's or the variable's.
+#define CUSHIM_ERROR_SIGNATURE (-9)
+
+/// A file could not be read or written.
+#define CUSHIM_ERROR_IO (-10)
+
+/// The library has a bug, and stopped the call.
+#define CUSHIM_ERROR_PANIC (-1000)
+
+/// Room for any device's name or PCI address.
+#define CUSHIM_DEVICE_TEXT_SIZE 257
+
+/// Stream-ordered allocation and pools.
+#define CUSHIM_FEATURE_POOLS 1
+
+/// Managed memory.
+#define CUSHIM_FEATURE_MANAGED_MEMORY 2
+
+/// Host access to managed memory while kernels run, and prefetching.
+#define CUSHIM_FEATURE_CONCURRENT_MANAGED_ACCESS 3
+
+/// Registering host memory that the device may only read.
+#define CUSHIM_FEATURE_READ_ONLY_REGISTRATION 4
+
+/// Kernels reading and writing plain host memory.
+#define CUSHIM_FEATURE_PAGEABLE_MEMORY_ACCESS 5
+
+/// Cooperative launches.
+#define CUSHIM_FEATURE_COOPERATIVE_LAUNCH 6
+
+/// Thread block clusters.
+#define CUSHIM_FEATURE_CLUSTER_LAUNCH 7
+
+/// Stands for the host where a device's number is expected.
+#define CUSHIM_CPU (-1)
+
+/// Memory that CUDA knows nothing of: plain host memory, or an address that is not in use.
+#define CUSHIM_MEMORY_HOST 0
+
+/// Page-locked host memory: pinned, mapped or registered.
+#define CUSHIM_MEMORY_PINNED 1
+
+/// Device memory, from a pool or not. It is the one kind that the CPU can't reach.
+#define CUSHIM_MEMORY_DEVICE 2
+
+/// Managed memory, which moves between the host and devices.
+#define CUSHIM_MEMORY_MANAGED 3
+
+/// A device may not touch the memory.
+#define CUSHIM_ACCESS_NONE 0
+
+/// A device may read the memory.
+#define CUSHIM_ACCESS_READ_ONLY 1
+
+/// A device may read and write the memory.
+#define CUSHIM_ACCESS_READ_WRITE 2
+
+/// Other code's memory, or a module's variable: the buffer frees nothing.
+#define CUSHIM_ALLOCATOR_FOREIGN 0
+
+/// `cuMemAlloc` or `cudaMalloc`.
+#define CUSHIM_ALLOCATOR_DEVICE 1
+
+/// `cuMemAllocAsync` or `cudaMallocAsync`.
+#define CUSHIM_ALLOCATOR_POOL 2
+
+/// `cuMemHostAlloc` or `cudaHostAlloc`.
+#define CUSHIM_ALLOCATOR_PINNED 3
+
+/// `cuMemHostRegister` or `cudaHostRegister`.
+#define CUSHIM_ALLOCATOR_REGISTERED 4
+
+/// `cuMemAllocManaged` or `cudaMallocManaged`.
+#define CUSHIM_ALLOCATOR_MANAGED 5
+
+/// `cuIpcOpenMemHandle` or `cudaIpcOpenMemHandle`.
+#define CUSHIM_ALLOCATOR_IPC 6
+
+/// The memory is seldom written, so each reader may keep a copy.
+#define CUSHIM_ADVICE_READ_MOSTLY 1
+
+/// Undoes `CUSHIM_ADVICE_READ_MOSTLY`.
+#define CUSHIM_ADVICE_UNSET_READ_MOSTLY 2
+
+/// The memory should stay with the processor when others touch it.
+#define CUSHIM_ADVICE_PREFERRED_LOCATION 3
+
+/// Undoes `CUSHIM_ADVICE_PREFERRED_LOCATION`.
+#define CUSHIM_ADVICE_UNSET_PREFERRED_LOCATION 4
+
+/// The memory should stay mapped for the processor, wherever it is.
+#define CUSHIM_ADVICE_ACCESSED_BY 5
+
+/// Undoes `CUSHIM_ADVICE_ACCESSED_BY` for the processor.
+#define CUSHIM_ADVICE_UNSET_ACCESSED_BY 6
+
+/// Text, which the driver compiles while loading.
+#define CUSHIM_FORMAT_PTX 1
+
+/// An ELF file with machine code for one architecture.
+#define CUSHIM_FORMAT_CUBIN 2
+
+/// A container from which the driver picks the entry that suits the GPU.
+#define CUSHIM_FORMAT_FATBIN 3
+
+/// Code that this library does not know.
+#define CUSHIM_CODE_OTHER 0
+
+/// PTX.
+#define CUSHIM_CODE_PTX 1
+
+/// Machine code (SASS).
+#define CUSHIM_CODE_MACHINE 2
+
+/// The input of link-time optimisation.
+#define CUSHIM_CODE_LTO_IR 3
+
+/// The capturing thread's raw calls spoil the capture if they would fall outside it.
+#define CUSHIM_CAPTURE_MODE_THREAD_LOCAL 0
+
+/// Any thread's do.
+#define CUSHIM_CAPTURE_MODE_GLOBAL 1
+
+/// Nobody's do, and another thread may end the capture.
+#define CUSHIM_CAPTURE_MODE_RELAXED 2
+
+/// The stream is not capturing.
+#define CUSHIM_CAPTURE_STATUS_NONE 0
+
+/// The stream is capturing.
+#define CUSHIM_CAPTURE_STATUS_ACTIVE 1
+
+/// A call has spoiled the capture, which must still be ended.
+#define CUSHIM_CAPTURE_STATUS_INVALIDATED 2
+
+/// Later launches do the new work. After any other outcome, nothing has changed.
+#define CUSHIM_UPDATE_APPLIED 0
+
+/// The nodes or the edges differ.
+#define CUSHIM_UPDATE_REFUSED_TOPOLOGY 1
+
+/// A node is of another type.
+#define CUSHIM_UPDATE_REFUSED_NODE_TYPE 2
+
+/// A kernel changed in a way that can't be patched.
+#define CUSHIM_UPDATE_REFUSED_KERNEL 3
+
+/// A node's parameters or attributes changed in a way that can't be patched, or are invalid.
+#define CUSHIM_UPDATE_REFUSED_PARAMETERS 4
+
+/// The driver refused for another reason.
+#define CUSHIM_UPDATE_REFUSED_OTHER 5
+
+/// Makes a set of streams wait for a set of streams and events.
+typedef struct cushim_barrier cushim_barrier;
+
+/// Collects launches, fills and copies, and submits them as one graph once they repeat.
+typedef struct cushim_batch cushim_batch;
+
+/// Bytes of any kind of CUDA memory.
+typedef struct cushim_buffer cushim_buffer;
+
+/// A device's primary context, shared with cudart, cuBLAS and PyTorch, or a borrowed context.
+typedef struct cushim_context cushim_context;
+
+/// What `cushim_context_push` gives, to restore the thread's earlier context with.
+typedef struct cushim_context_guard cushim_context_guard;
+
+/// A point in a stream's work, which the host and other streams can wait for.
+typedef struct cushim_event cushim_event;
+
+/// A description of work, from a capture.
+typedef struct cushim_graph cushim_graph;
+
+/// A graph that is ready to launch. It may be updated or destroyed while earlier launches run.
+typedef struct cushim_graph_exec cushim_graph_exec;
+
+/// PTX, a cubin or a fatbin that has been read and checked, with no driver.
+typedef struct cushim_image cushim_image;
+
+/// A `__global__` function.
+typedef struct cushim_kernel cushim_kernel;
+
+/// An image that has been loaded into a context. Its kernels and variables keep it loaded.
+typedef struct cushim_module cushim_module;
+
+/// A list of strings.
+typedef struct cushim_names cushim_names;
+
+/// A cache of device memory that streams allocate from and free to without waiting.
+typedef struct cushim_pool cushim_pool;
+
+/// A queue of GPU work that runs in order.
+typedef struct cushim_stream cushim_stream;
+
+/// A device's UUID.
+typedef struct cushim_uuid {
+    /// In the order in which they are printed.
+    uint8_t bytes[16];
+} cushim_uuid;
+
+/// What `cushim_device_primary_context_state` gives.
+typedef struct cushim_context_state {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// 1 if the context exists now, else 0.
+    uint32_t active;
+    /// The `CUctx_flags` that it has, or will be created with.
+    uint32_t flags;
+} cushim_context_state;
+
+/// How to create a stream.
+typedef struct cushim_stream_options {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// Within `cushim_context_priority_range`. Lower numbers are more urgent.
+    int32_t priority;
+    /// Nonzero orders the stream's work with the legacy default stream's, as `cudaStreamCreate` does.
+    uint32_t blocking;
+} cushim_stream_options;
+
+/// Receives a stream's status. After a failure, `cushim_error_message` has its text.
+typedef void (*cushim_callback)(int status, void *user_data);
+
+/// How to create an event.
+typedef struct cushim_event_options {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// Nonzero keeps the time of each record, which makes recording several times dearer.
+    uint32_t timing;
+    /// Nonzero makes `cushim_event_synchronize` sleep instead of spinning.
+    uint32_t blocking_sync;
+    /// Nonzero allows `cushim_event_export_ipc`. Such an event can't keep time.
+    uint32_t interprocess;
+} cushim_event_options;
+
+/// How to allocate pinned memory.
+typedef struct cushim_pinned_options {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// Nonzero pins the memory for every context.
+    uint32_t portable;
+    /// Nonzero gives uncached memory, for data that the host only writes.
+    uint32_t write_combined;
+} cushim_pinned_options;
+
+/// Where memory lives.
+typedef struct cushim_location {
+    /// A `CUSHIM_MEMORY_*`.
+    int kind;
+    /// The device that allocated or pinned it, or `CUSHIM_CPU` for plain host memory.
+    int device;
+} cushim_location;
+
+/// The shape of a 2D copy, in bytes.
+typedef struct cushim_rectangle {
+    /// The bytes to copy from each row.
+    size_t width;
+    /// The number of rows.
+    size_t height;
+    /// From the start of one row of the destination to the next.
+    size_t to_pitch;
+    /// From the start of one row of the source to the next.
+    size_t from_pitch;
+} cushim_rectangle;
+
+/// Lets go of whatever keeps borrowed memory alive. It may run on any thread.
+typedef void (*cushim_release)(void *user_data);
+
+/// Names a buffer to another process, for as long as the buffer lives. Send it as bytes.
+typedef struct cushim_ipc_memory {
+    /// Of no meaning to the caller.
+    uint64_t opaque[10];
+} cushim_ipc_memory;
+
+/// Names an event to another process, for as long as the event lives. Send it as bytes.
+typedef struct cushim_ipc_event {
+    /// Of no meaning to the caller.
+    uint64_t opaque[8];
+} cushim_ipc_event;
+
+/// What `cushim_pointer_info_of` gives.
+typedef struct cushim_pointer_info {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// 1 if the CPU may touch this kind of memory, else 0.
+    uint32_t is_host_accessible;
+    /// The address that was asked about.
+    const void *address;
+    /// The kind of memory, and its device.
+    cushim_location location;
+    /// The start of the allocation, or of the reserved range of virtual memory. Null if not CUDA's.
+    void *base;
+    /// The bytes from `base` to the allocation's end.
+    size_t size;
+    /// The address that the host uses, or null.
+    void *host_ptr;
+    /// The address that kernels use, or null if this is not CUDA memory.
+    void *device_ptr;
+} cushim_pointer_info;
+
+/// What `cushim_pool_usage` gives, in bytes.
+typedef struct cushim_pool_usage_info {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// Zero.
+    uint32_t padding;
+    /// Held by buffers.
+    uint64_t used;
+    /// The most that buffers have held.
+    uint64_t used_peak;
+    /// Taken from the device, used or not.
+    uint64_t reserved;
+    /// The most that has been taken from the device.
+    uint64_t reserved_peak;
+} cushim_pool_usage_info;
+
+/// One compilation of a module, for one target.
+typedef struct cushim_image_entry_info {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// A `CUSHIM_CODE_*`.
+    int code;
+    /// As nvcc spells it, such as "sm_90a" or "compute_80". Empty if unknown.
+    char target[16];
+    /// The target's major version, or 0 if unknown.
+    int major;
+    /// The target's minor version.
+    int minor;
+    /// The major version of the PTX language, or 0 for other code.
+    int ptx_major;
+    /// The minor version of the PTX language.
+    int ptx_minor;
+    /// 1 if it is stored compressed, and so only its header has been read, else 0.
+    uint32_t is_compressed;
+} cushim_image_entry_info;
+
+/// A size in three dimensions. One that is not used is 1.
+typedef struct cushim_dim3 {
+    /// The width.
+    uint32_t x;
+    /// The height.
+    uint32_t y;
+    /// The depth.
+    uint32_t z;
+} cushim_dim3;
+
+/// What goes between `<<<` and `>>>`, less the stream. It will never grow.
+typedef struct cushim_launch_config {
+    /// The blocks in the grid.
+    cushim_dim3 grid;
+    /// The threads in a block.
+    cushim_dim3 block;
+    /// The bytes of dynamic shared memory for each block.
+    uint32_t shared_bytes;
+} cushim_launch_config;
+
+/// The less common ways to launch.
+typedef struct cushim_launch_options {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// Nonzero makes all blocks resident at once, so that the kernel can synchronise its grid.
+    uint32_t cooperative;
+    /// Nonzero lets the kernel start before the one ahead of it has finished. Only a kernel that
+    /// calls `cudaGridDependencySynchronize` before it reads that one's results is correct so.
+    uint32_t dependent;
+    /// Unless all zero, groups the blocks into clusters of this shape, which must divide the grid.
+    cushim_dim3 cluster;
+    /// Nonzero uses `priority`, even if that is 0.
+    uint32_t has_priority;
+    /// Unless 0, a priority in place of the stream's. The driver clamps it to the context's range.
+    int32_t priority;
+} cushim_launch_options;
+
+/// What a batch has done. Each submission with work in it adds to one of the first four counts.
+typedef struct cushim_batch_stats_info {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// Zero.
+    uint32_t padding;
+    /// Submissions that replayed a graph, patched or not.
+    uint64_t hits;
+    /// Submissions that built a graph for a sequence that had repeated.
+    uint64_t builds;
+    /// Submissions that built a graph again because the driver refused a patch.
+    uint64_t rebuilds;
+    /// Submissions that went out as plain launches.
+    uint64_t plain;
+    /// Nodes that were patched.
+    uint64_t patched_nodes;
+} cushim_batch_stats_info;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/* =================================================================================================
+ * The library and the driver.
+ */
+
+/// The version of the library that is running, in the form of `CUSHIM_VERSION`.
+uint32_t cushim_version(void);
+
+/// Loads and initialises the driver. Calls that need it do this themselves. A child that is forked
+/// afterwards can't use CUDA.
+int cushim_init(void);
+
+/// The newest CUDA version that the driver supports, as `1000 * major + 10 * minor`. This loads
+/// the driver but does not initialise it, so it is harmless before a fork.
+int cushim_driver_version(uint32_t *out);
+
+/// The address of a driver function, for calls that the shim does not wrap.
+///
+/// An exported name ("cuMemAlloc_v2") gives that symbol. A plain name ("cuMemAlloc") gives what
+/// CUDA 13's cuda.h means by it, and "cuMemAlloc_v1" the unversioned symbol that it replaced.
+int cushim_driver_symbol(const char *name, void **out);
+
+/* =================================================================================================
+ * Errors.
+ */
+
+/// The text of this thread's latest failure: the function, the cause, the cure where one is known,
+/// and what the driver's log says. It is empty before the first, and a success leaves it alone.
+/// The pointer lasts until the thread's next failure; in a thread's destructors, ask again.
+const char *cushim_error_message(void);
+
+/// The status of this thread's latest failure, or zero before the first.
+int cushim_error_code(void);
+
+/// Whether this thread's latest failure has lost the process its GPU for good, as a kernel fault does.
+bool cushim_error_is_fatal(void);
+
+/// Makes `status` and `message` this thread's latest failure, and returns `status`.
+int cushim_error_set(int status, const char *message);
+
+/// Returns the `CUresult` of your own driver call, and explains a failure as the shim's own are.
+/// In a forked child it returns `CUSHIM_ERROR_FORKED` for one.
+int cushim_check_driver(int status);
+
+/// Returns the `cudaError_t` of your own runtime call, and explains a failure likewise.
+int cushim_check_runtime(int status);
+
+/// A status's constant, such as "CUDA_ERROR_OUT_OF_MEMORY", or "unknown status". It needs no driver.
+const char *cushim_status_name(int status);
+
+/* =================================================================================================
+ * Devices, which are numbered from 0.
+ */
+
+/// How many devices this process can see. A machine with none gives an error that says why.
+int cushim_device_count(int *out);
+
+/// The product name, into `capacity` bytes. `CUSHIM_DEVICE_TEXT_SIZE` is always enough.
+int cushim_device_name(int device, size_t capacity, char *out);
+
+/// The PCI address, as "domain:bus:device.function", into `capacity` bytes.
+int cushim_device_pci_bus_id(int device, size_t capacity, char *out);
+
+/// The UUID; under MIG, the instance's.
+int cushim_device_uuid(int device, cushim_uuid *out);
+
+/// The compute capability.
+int cushim_device_compute_capability(int device, int *major, int *minor);
+
+/// Any `CUdevice_attribute`.
+int cushim_device_attribute(int device, int attribute, int *out);
+
+/// Whether the device has a `CUSHIM_FEATURE_*`.
+int cushim_device_supports(int device, int feature, bool *out);
+
+/// Whether the device's kernels can be given access to `peer`'s memory.
+int cushim_device_can_access_peer(int device, int peer, bool *out);
+
+/// The device's memory, in bytes.
+int cushim_device_total_memory(int device, size_t *out);
+
+/// The memory that is free now, in bytes. This is slow unless the primary context is held.
+int cushim_device_free_memory(int device, size_t *out);
+
+/// Retains the primary context, without making it current.
+int cushim_device_primary_context(int device, cushim_context **out);
+
+/// Whether the primary context exists, and its flags.
+int cushim_device_primary_context_state(int device, cushim_context_state *out);
+
+/// Sets the primary context's `CUctx_flags`, for every library in the process.
+int cushim_device_set_primary_context_flags(int device, uint32_t flags);
+
+/// Lets pending work finish, then destroys everything in the primary context, other libraries'
+/// objects too. Older shim objects then give `CUSHIM_ERROR_RESET`, and are destroyed harmlessly.
+/// No other thread may use the context meanwhile, and its pinned and managed memory is unmapped.
+int cushim_device_reset(int device);
+
+/* =================================================================================================
+ * Contexts.
+ */
+
+/// Borrows a context that other code made. A primary one is retained; any other must outlive the
+/// result and every object made from it.
+int cushim_context_borrow(struct CUctx_st *raw, cushim_context **out);
+
+/// Another reference to the same context, to be destroyed separately.
+int cushim_context_clone(const cushim_context *context, cushim_context **out);
+
+/// Frees this reference. The context is released with the last reference and the last object.
+int cushim_context_destroy(cushim_context *context);
+
+/// The `CUcontext`.
+struct CUctx_st *cushim_context_raw(const cushim_context *context);
+
+/// The device that the context is on, or -1 for null.
+int cushim_context_device(const cushim_context *context);
+
+/// Whether both are the same context, with no reset between them.
+bool cushim_context_equals(const cushim_context *context,
+                           const cushim_context *other);
+
+/// Makes this the calling thread's current context, in place of the one that was. The shim's own
+/// calls don't need this; raw calls and other libraries do.
+int cushim_context_bind(const cushim_context *context);
+
+/// Makes this the calling thread's current context until `cushim_context_guard_pop`.
+int cushim_context_push(const cushim_context *context, cushim_context_guard **out);
+
+/// Restores the earlier context and frees the guard. Null succeeds. On any thread but the one that
+/// pushed, it is refused and the guard is kept.
+int cushim_context_guard_pop(cushim_context_guard *guard);
+
+/// Whether this is the calling thread's current context.
+int cushim_context_is_current(const cushim_context *context, bool *out);
+
+/// Waits for all work in the context. This invalidates any capture in it.
+int cushim_context_synchronize(const cushim_context *context);
+
+/// The priorities that a stream may have. The most urgent is the lowest number.
+int cushim_context_priority_range(const cushim_context *context,
+                                  int *most_urgent,
+                                  int *least_urgent);
+
+/// Lets this context's kernels reach `peer`'s memory. Doing so twice is no error. Pool memory
+/// follows `cushim_pool_set_access` instead.
+int cushim_context_enable_peer_access(const cushim_context *context,
+                                      const cushim_context *peer);
+
+/// Undoes `cushim_context_enable_peer_access`.
+int cushim_context_disable_peer_access(const cushim_context *context,
+                                       const cushim_context *peer);
+
+/* =================================================================================================
+ * Streams.
+ */
+
+/// Creates a stream that has no implicit order with the legacy default stream.
+int cushim_stream_create(const cushim_context *context, cushim_stream **out);
+
+/// Creates a stream. A priority out of range is refused, where the driver would change it.
+int cushim_stream_with_options(const cushim_context *context,
+                               const cushim_stream_options *options,
+                               cushim_stream **out);
+
+/// The context's legacy default stream, which waits for and holds up all blocking streams.
+int cushim_stream_legacy(const cushim_context *context, cushim_stream **out);
+
+/// The context's default stream for whichever thread makes each call.
+int cushim_stream_per_thread(const cushim_context *context, cushim_stream **out);
+
+/// Borrows a stream that outlives the result and the pool buffers allocated on it. Null and the
+/// two default handles mean the default streams of the context that is current now.
+int cushim_stream_borrow(struct CUstream_st *raw, cushim_stream **out);
+
+/// Adopts a stream, which nobody else then destroys.
+int cushim_stream_adopt(struct CUstream_st *raw, cushim_stream **out);
+
+/// Frees the object and gives up the `CUstream`, which the caller then destroys. It is valid
+/// while the context in `out` is held.
+int cushim_stream_into_raw(cushim_stream *stream,
+                           struct CUstream_st **raw,
+                           cushim_context **out);
+
+/// Destroys the stream without waiting: work that is already queued still runs.
+int cushim_stream_destroy(cushim_stream *stream);
+
+/// The `CUstream`, which is also a `cudaStream_t`.
+struct CUstream_st *cushim_stream_raw(const cushim_stream *stream);
+
+/// Its context, which lasts as long as it does.
+const cushim_context *cushim_stream_context(const cushim_stream *stream);
+
+/// The `CUstream_flags` that the stream was created with.
+int cushim_stream_flags(const cushim_stream *stream, uint32_t *out);
+
+/// The stream's priority. Lower numbers are more urgent.
+int cushim_stream_priority(const cushim_stream *stream, int *out);
+
+/// Whether all work queued so far has finished. Hot.
+int cushim_stream_query(const cushim_stream *stream, bool *out);
+
+/// Waits for all work queued so far.
+int cushim_stream_synchronize(const cushim_stream *stream);
+
+/// Waits at most `nanoseconds` for the stream to have no work left, and tells whether it has none.
+int cushim_stream_synchronize_timeout(const cushim_stream *stream,
+                                      uint64_t nanoseconds,
+                                      bool *out);
+
+/// Makes later work on the stream wait for `event`'s latest record, without blocking the host. Hot.
+int cushim_stream_wait(const cushim_stream *stream, const cushim_event *event);
+
+/// Calls `callback` once the work queued so far has finished or faulted. Later work waits for it.
+///
+/// After a success it runs exactly once: on a driver thread, or before this returns if the GPU has
+/// already faulted. After a failure it never runs; a capturing stream is refused, unharmed. It must
+/// not call CUDA, wait for anything that does, or throw. It may destroy shim objects, which the
+/// next call that creates or synchronises then releases.
+int cushim_stream_add_callback(const cushim_stream *stream,
+                               cushim_callback callback,
+                               void *user_data);
+
+/* =================================================================================================
+ * Fan-in and fan-out between streams.
+ */
+
+/// A barrier for streams of any context. Its own stream is in `context`.
+int cushim_barrier_create(const cushim_context *context, cushim_barrier **out);
+
+/// Destroys the barrier. The waits that it has queued still hold.
+int cushim_barrier_destroy(cushim_barrier *barrier);
+
+/// Makes later work on each of `consumers` wait for the work now queued on all of `streams`, and
+/// for the latest record of all of `events`, without blocking the host.
+///
+/// N producers and M consumers cost at most 2N + M + 1 driver calls, and the consumers don't wait
+/// for one another. A use with several of each also waits for the producers of earlier such uses,
+/// so give unrelated pipelines, and captures, a barrier each.
+int cushim_barrier_wait(cushim_barrier *barrier,
+                        cushim_stream *const *consumers,
+                        size_t consumer_count,
+                        cushim_stream *const *streams,
+                        size_t stream_count,
+                        cushim_event *const *events,
+                        size_t event_count);
+
+/* =================================================================================================
+ * Events.
+ */
+
+/// Creates the cheapest event: it orders work, and keeps no time.
+int cushim_event_create(const cushim_context *context, cushim_event **out);
+
+/// Creates an event.
+int cushim_event_with_options(const cushim_context *context,
+                              const cushim_event_options *options,
+                              cushim_event **out);
+
+/// Borrows a `CUevent` of `context` that other code made, and that outlives the result.
+int cushim_event_borrow(const cushim_context *context,
+                        struct CUevent_st *raw,
+                        cushim_event **out);
+
+/// Adopts a `CUevent` of `context`, which nobody else then destroys.
+int cushim_event_adopt(const cushim_context *context,
+                       struct CUevent_st *raw,
+                       cushim_event **out);
+
+/// Frees the object and gives up the `CUevent`, which the caller then destroys. It is valid
+/// while the context in `out` is held.
+int cushim_event_into_raw(cushim_event *event,
+                          struct CUevent_st **raw,
+                          cushim_context **out);
+
+/// Destroys the event. Waits that are already queued still hold.
+int cushim_event_destroy(cushim_event *event);
+
+/// The `CUevent`, which is also a `cudaEvent_t`.
+struct CUevent_st *cushim_event_raw(const cushim_event *event);
+
+/// Its context, which lasts as long as it does.
+const cushim_context *cushim_event_context(const cushim_event *event);
+
+/// Moves the event to the end of the work now queued on `stream`, of the same context. Hot.
+int cushim_event_record(const cushim_event *event, const cushim_stream *stream);
+
+/// Whether the work before the latest record has finished. It has if there is no record. Hot.
+int cushim_event_query(const cushim_event *event, bool *out);
+
+/// Waits for the work before the latest record.
+int cushim_event_synchronize(const cushim_event *event);
+
+/// Waits at most `nanoseconds` for the work before the latest record, and tells whether it finished.
+int cushim_event_synchronize_timeout(const cushim_event *event,
+                                     uint64_t nanoseconds,
+                                     bool *out);
+
+/// The milliseconds from `start` to `event`, negative if `event` came first. Both must keep time,
+/// and have been reached.
+int cushim_event_elapsed_ms_since(const cushim_event *event,
+                                  const cushim_event *start,
+                                  float *out);
+
+/* =================================================================================================
+ * Buffers. Sizes and offsets are in bytes, and zero bytes always succeed.
+ */
+
+/// Device memory with whatever it held before. Destroying it waits for the context's work.
+int cushim_buffer_device(const cushim_context *context,
+                         size_t size,
+                         cushim_buffer **out);
+
+/// Device memory that holds a copy of `host`, made in `stream`'s order. Waits for the copy.
+int cushim_buffer_from_slice(const cushim_stream *stream,
+                             const void *host,
+                             size_t size,
+                             cushim_buffer **out);
+
+/// Device memory for `height` rows of `width` bytes, each `*pitch` bytes after the last.
+int cushim_buffer_pitched(const cushim_context *context,
+                          size_t width,
+                          size_t height,
+                          size_t *pitch,
+                          cushim_buffer **out);
+
+/// Zeroed page-locked host memory, which asynchronous copies need in order not to block.
+int cushim_buffer_pinned(const cushim_context *context,
+                         size_t size,
+                         cushim_buffer **out);
+
+/// `cushim_buffer_pinned` with options.
+int cushim_buffer_pinned_with(const cushim_context *context,
+                              size_t size,
+                              const cushim_pinned_options *options,
+                              cushim_buffer **out);
+
+/// Zeroed host memory that kernels use in place, through `cushim_buffer_ptr`.
+int cushim_buffer_mapped(const cushim_context *context,
+                         size_t size,
+                         cushim_buffer **out);
+
+/// Page-locks and maps your own host memory, which outlives the buffer, for every context.
+/// `access` is `CUSHIM_ACCESS_READ_WRITE` or `CUSHIM_ACCESS_READ_ONLY`.
+int cushim_buffer_register(const cushim_context *context,
+                           void *host,
+                           size_t size,
+                           int access,
+                           cushim_buffer **out);
+
+/// Zeroed memory that both the host and kernels use, and that the driver moves between them.
+int cushim_buffer_managed(const cushim_context *context,
+                          size_t size,
+                          cushim_buffer **out);
+
+/// Destroys the buffer, and releases its memory unless that is borrowed.
+int cushim_buffer_destroy(cushim_buffer *buffer);
+
+/// The size in bytes.
+size_t cushim_buffer_len(const cushim_buffer *buffer);
+
+/// The address to give a kernel or a CUDA library, for every kind of buffer. Null for an empty one.
+void *cushim_buffer_ptr(const cushim_buffer *buffer);
+
+/// The address that the CPU uses. It is null for an empty buffer, and null with an error's text
+/// for device memory and for memory from before a reset.
+void *cushim_buffer_host_data(const cushim_buffer *buffer);
+
+/// Where the memory lives.
+cushim_location cushim_buffer_location(const cushim_buffer *buffer);
+
+/// Whether copies and fills refuse to write the memory.
+bool cushim_buffer_is_read_only(const cushim_buffer *buffer);
+
+/// Its context, which lasts as long as it does.
+const cushim_context *cushim_buffer_context(const cushim_buffer *buffer);
+
+/* =================================================================================================
+ * Copies. Each runs in the stream's order. One without `_async` then waits; with it, both sides
+ * must stay allocated and untouched by the host until the copy has finished, and plain host
+ * memory may make it block.
+ */
+
+/// Copies between buffers of any two kinds, on any devices. Ranges that overlap are refused.
+int cushim_stream_copy(const cushim_stream *stream,
+                       const cushim_buffer *to,
+                       size_t to_offset,
+                       const cushim_buffer *from,
+                       size_t from_offset,
+                       size_t size);
+
+/// Copies `size` bytes from `host` to `offset` in the buffer.
+int cushim_buffer_upload(const cushim_buffer *buffer,
+                         const cushim_stream *stream,
+                         size_t offset,
+                         const void *host,
+                         size_t size);
+
+/// Copies `size` bytes from `offset` in the buffer to `host`.
+int cushim_buffer_download(const cushim_buffer *buffer,
+                           const cushim_stream *stream,
+                           size_t offset,
+                           void *host,
+                           size_t size);
+
+/// Copies a rectangle between buffers of any two kinds. The offsets are those of its corner.
+int cushim_stream_copy_2d(const cushim_stream *stream,
+                          const cushim_buffer *to,
+                          size_t to_offset,
+                          const cushim_buffer *from,
+                          size_t from_offset,
+                          const cushim_rectangle *shape);
+
+/// Copies a rectangle from the `host_size` bytes at `host` to `offset` in the buffer.
+int cushim_buffer_upload_2d(const cushim_buffer *buffer,
+                            const cushim_stream *stream,
+                            size_t offset,
+                            const void *host,
+                            size_t host_size,
+                            const cushim_rectangle *shape);
+
+/// Copies a rectangle from `offset` in the buffer into the `host_size` bytes at `host`.
+int cushim_buffer_download_2d(const cushim_buffer *buffer,
+                              const cushim_stream *stream,
+                              size_t offset,
+                              void *host,
+                              size_t host_size,
+                              const cushim_rectangle *shape);
+
+/// Copies from the host to a bare device or managed pointer. A host address as `to`, swapped
+/// arguments, a freed pointer and a range past the end are refused, and nothing is written.
+int cushim_stream_upload_raw(const cushim_stream *stream,
+                             void *to,
+                             const void *from,
+                             size_t size);
+
+/// Copies from a bare device or managed pointer to the host, with the checks of an upload.
+int cushim_stream_download_raw(const cushim_stream *stream,
+                               void *to,
+                               const void *from,
+                               size_t size);
+
+/// Copies between bare pointers of any two kinds. Overlap and a range past the end of a CUDA
+/// allocation are refused. Two host addresses are not, so prefer a directional call.
+int cushim_stream_copy_raw(const cushim_stream *stream,
+                           void *to,
+                           const void *from,
+                           size_t size);
+
+/// `cushim_stream_copy` without the wait. Hot.
+int cushim_stream_copy_async(const cushim_stream *stream,
+                             const cushim_buffer *to,
+                             size_t to_offset,
+                             const cushim_buffer *from,
+                             size_t from_offset,
+                             size_t size);
+
+/// `cushim_buffer_upload` without the wait. Hot.
+int cushim_buffer_upload_async(const cushim_buffer *buffer,
+                               const cushim_stream *stream,
+                               size_t offset,
+                               const void *host,
+                               size_t size);
+
+/// `cushim_buffer_download` without the wait. Hot.
+int cushim_buffer_download_async(const cushim_buffer *buffer,
+                                 const cushim_stream *stream,
+                                 size_t offset,
+                                 void *host,
+                                 size_t size);
+
+/// `cushim_stream_copy_2d` without the wait.
+int cushim_stream_copy_2d_async(const cushim_stream *stream,
+                                const cushim_buffer *to,
+                                size_t to_offset,
+                                const cushim_buffer *from,
+                                size_t from_offset,
+                                const cushim_rectangle *shape);
+
+/// `cushim_buffer_upload_2d` without the wait.
+int cushim_buffer_upload_2d_async(const cushim_buffer *buffer,
+                                  const cushim_stream *stream,
+                                  size_t offset,
+                                  const void *host,
+                                  size_t host_size,
+                                  const cushim_rectangle *shape);
+
+/// `cushim_buffer_download_2d` without the wait.
+int cushim_buffer_download_2d_async(const cushim_buffer *buffer,
+                                    const cushim_stream *stream,
+                                    size_t offset,
+                                    void *host,
+                                    size_t host_size,
+                                    const cushim_rectangle *shape);
+
+/// `cushim_stream_upload_raw` without the wait.
+int cushim_stream_upload_raw_async(const cushim_stream *stream,
+                                   void *to,
+                                   const void *from,
+                                   size_t size);
+
+/// `cushim_stream_download_raw` without the wait.
+int cushim_stream_download_raw_async(const cushim_stream *stream,
+                                     void *to,
+                                     const void *from,
+                                     size_t size);
+
+/// `cushim_stream_copy_raw` without the wait.
+int cushim_stream_copy_raw_async(const cushim_stream *stream,
+                                 void *to,
+                                 const void *from,
+                                 size_t size);
+
+/* =================================================================================================
+ * Fills, which run in the stream's order as copies do.
+ */
+
+/// Sets `size` bytes at `offset` to `value`, and waits.
+int cushim_stream_fill(const cushim_stream *stream,
+                       const cushim_buffer *to,
+                       size_t offset,
+                       size_t size,
+                       uint8_t value);
+
+/// `cushim_stream_fill` without the wait. Hot.
+int cushim_stream_fill_async(const cushim_stream *stream,
+                             const cushim_buffer *to,
+                             size_t offset,
+                             size_t size,
+                             uint8_t value);
+
+/// Fills `size` bytes at `offset` with repeats of `pattern`, whose size divides `size`, and waits.
+int cushim_stream_fill_pattern(const cushim_stream *stream,
+                               const cushim_buffer *to,
+                               size_t offset,
+                               size_t size,
+                               const void *pattern,
+                               size_t pattern_size);
+
+/// `cushim_stream_fill_pattern` without the wait. It is one driver call, so the pattern must be a
+/// repeat of 1, 2 or 4 bytes, to which the address is aligned. Hot.
+int cushim_stream_fill_pattern_async(const cushim_stream *stream,
+                                     const cushim_buffer *to,
+                                     size_t offset,
+                                     size_t size,
+                                     const void *pattern,
+                                     size_t pattern_size);
+
+/* =================================================================================================
+ * Buffers over memory that other code allocated, and the way back.
+ */
+
+/// Borrows CUDA memory of any kind, which outlives the buffer and its work. Its location and
+/// context are found from the pointer, and the range is checked. Plain host memory is refused.
+int cushim_buffer_borrow(void *start, size_t size, cushim_buffer **out);
+
+/// Adopts a whole allocation of `context` from a `CUSHIM_ALLOCATOR_*`, which nobody else then
+/// releases. The kind and the range are checked. Pool memory is freed at once when the buffer is
+/// destroyed, unless `cushim_buffer_free_on` gives it a stream.
+int cushim_buffer_adopt(const cushim_context *context,
+                        void *start,
+                        size_t size,
+                        int allocator,
+                        cushim_buffer **out);
+
+/// Frees the object and gives up the memory, which the caller then releases as
+/// `cushim_buffer_allocator` said. It is valid while the context in `out` is held.
+int cushim_buffer_into_raw(cushim_buffer *buffer, void **raw, cushim_context **out);
+
+/// The `CUSHIM_ALLOCATOR_*` that the memory came from.
+int cushim_buffer_allocator(const cushim_buffer *buffer);
+
+/// Makes a borrowed buffer call `release` once, when it is destroyed. A buffer that owns its memory
+/// or has such a function already is refused, and `release` is then never called.
+int cushim_buffer_keep_alive(cushim_buffer *buffer, cushim_release release, void *user_data);
+
+/// Makes copies and fills refuse to write the buffer from now on.
+int cushim_buffer_into_read_only(cushim_buffer *buffer);
+
+/* =================================================================================================
+ * Sharing device memory and events with other processes on the same machine.
+ */
+
+/// A handle with which another process opens this device memory. Pool memory is refused. The buffer
+/// must outlive every opening, and the processes order their work on it.
+int cushim_buffer_export_ipc(const cushim_buffer *buffer, cushim_ipc_memory *out);
+
+/// Opens another process's buffer, until the result is destroyed.
+int cushim_buffer_open_ipc(const cushim_context *context,
+                           const cushim_ipc_memory *handle,
+                           cushim_buffer **out);
+
+/// A handle with which another process opens this event, which was created `interprocess`.
+int cushim_event_export_ipc(const cushim_event *event, cushim_ipc_event *out);
+
+/// Opens another process's event, which outlives the result.
+int cushim_event_open_ipc(const cushim_context *context,
+                          const cushim_ipc_event *handle,
+                          cushim_event **out);
+
+/* =================================================================================================
+ * Hints for managed memory. A processor is a device's number, or `CUSHIM_CPU`.
+ */
+
+/// Gives the driver a `CUSHIM_ADVICE_*`. Advice that names no processor ignores `processor`.
+int cushim_buffer_advise(const cushim_buffer *buffer,
+                         size_t offset,
+                         size_t size,
+                         int advice,
+                         int processor);
+
+/// Queues a move of managed memory to where it is needed next, which spares page faults.
+int cushim_stream_prefetch(const cushim_stream *stream,
+                           const cushim_buffer *buffer,
+                           size_t offset,
+                           size_t size,
+                           int processor);
+
+/* =================================================================================================
+ * What lies at an address.
+ */
+
+/// Asks about any address, which is not followed. Plain host memory is an answer, not an error;
+/// null and freed pointers get the same answer.
+int cushim_pointer_info_of(const void *address, cushim_pointer_info *out);
+
+/// Whether kernels in `device`'s primary context may touch the memory at `info->address`.
+int cushim_pointer_info_is_accessible_from(const cushim_pointer_info *info,
+                                           int device,
+                                           bool *out);
+
+/// Retains the primary context of the device of `info->address`. Plain host memory has none.
+int cushim_pointer_info_primary_context(const cushim_pointer_info *info,
+                                        cushim_context **out);
+
+/* =================================================================================================
+ * Stream-ordered allocation.
+ */
+
+/// Creates a pool on the context's device.
+int cushim_pool_create(const cushim_context *context, cushim_pool **out);
+
+/// The default pool of the context's device, which other libraries share.
+int cushim_pool_device_default(const cushim_context *context, cushim_pool **out);
+
+/// Borrows a `CUmemoryPool` of `context` that other code made, and that outlives the result.
+int cushim_pool_borrow(const cushim_context *context,
+                       struct CUmemPoolHandle_st *raw,
+                       cushim_pool **out);
+
+/// Adopts a `CUmemoryPool` of `context`, which nobody else then destroys.
+int cushim_pool_adopt(const cushim_context *context,
+                      struct CUmemPoolHandle_st *raw,
+                      cushim_pool **out);
+
+/// Frees the object and gives up the `CUmemoryPool`, which the caller then destroys. It is valid
+/// while the context in `out` is held.
+int cushim_pool_into_raw(cushim_pool *pool,
+                         struct CUmemPoolHandle_st **raw,
+                         cushim_context **out);
+
+/// Destroys the pool. Its buffers may outlive it.
+int cushim_pool_destroy(cushim_pool *pool);
+
+/// The `CUmemoryPool`, which is also a `cudaMemPool_t`.
+struct CUmemPoolHandle_st *cushim_pool_raw(const cushim_pool *pool);
+
+/// Its context, which lasts as long as it does.
+const cushim_context *cushim_pool_context(const cushim_pool *pool);
+
+/// How many bytes the pool keeps at a synchronise. At first it keeps none, so a loop that
+/// synchronises pays for a real allocation each time round.
+int cushim_pool_release_threshold(const cushim_pool *pool, uint64_t *out);
+
+/// Sets the release threshold. `UINT64_MAX` keeps everything.
+int cushim_pool_set_release_threshold(const cushim_pool *pool, uint64_t bytes);
+
+/// Gives unused memory back to the device, keeping at least `keep` bytes.
+int cushim_pool_trim(const cushim_pool *pool, size_t keep);
+
+/// How much memory the pool holds.
+int cushim_pool_usage(const cushim_pool *pool, cushim_pool_usage_info *out);
+
+/// Sets the `CUSHIM_ACCESS_*` that another device's kernels have to the pool's memory.
+int cushim_pool_set_access(const cushim_pool *pool, int device, int access);
+
+/// Device memory from the device's current pool, allocated in `stream`'s order, and freed in that
+/// order when it is destroyed. Work on other streams must be ordered between those two points. A
+/// capturing stream is refused.
+int cushim_buffer_pooled(const cushim_stream *stream,
+                         size_t size,
+                         cushim_buffer **out);
+
+/// `cushim_buffer_pooled` from a given pool, of the stream's context.
+int cushim_buffer_pooled_in(const cushim_pool *pool,
+                            const cushim_stream *stream,
+                            size_t size,
+                            cushim_buffer **out);
+
+/// Chooses the stream in whose order a pool buffer is freed. All work on the buffer must be ordered
+/// before the point of `stream` at which it is destroyed.
+int cushim_buffer_free_on(cushim_buffer *buffer, const cushim_stream *stream);
+
+/* =================================================================================================
+ * Reading PTX, cubins and fatbins. None of this needs a driver.
+ */
+
+/// Recognises and checks an image. The bytes are not copied: keep them, unchanged, until the image
+/// is destroyed.
+int cushim_image_parse(const void *bytes, size_t size, cushim_image **out);
+
+/// Frees the image.
+int cushim_image_destroy(cushim_image *image);
+
+/// The `CUSHIM_FORMAT_*` in which the image is stored.
+int cushim_image_format(const cushim_image *image);
+
+/// How many entries the image has. PTX and cubins have one.
+size_t cushim_image_entries(const cushim_image *image);
+
+/// Describes an entry.
+int cushim_image_entry(const cushim_image *image,
+                       size_t index,
+                       cushim_image_entry_info *out);
+
+/// Gives 1 if an entry suits the GPU and driver, 0 if not, and -1 if only the driver can tell. The
+/// arguments are those of `cushim_image_check`.
+int cushim_image_entry_runs_on(const cushim_image *image,
+                               size_t index,
+                               int major,
+                               int minor,
+                               uint32_t driver_version,
+                               int *out);
+
+/// The kernels' names, as the driver knows them. Compressed entries add nothing.
+int cushim_image_kernel_names(const cushim_image *image, cushim_names **out);
+
+/// Gives `CUSHIM_ERROR_IMAGE_MISMATCH`, and how to rebuild, if the image can't run on a GPU of this
+/// compute capability. `driver_version` is as `cushim_driver_version` gives it, or 0 for any.
+int cushim_image_check(const cushim_image *image,
+                       int major,
+                       int minor,
+                       uint32_t driver_version);
+
+/* =================================================================================================
+ * Modules.
+ */
+
+/// Loads PTX, a cubin or a fatbin. An image that is cut short, or that holds no code for this
+/// device, is refused here with the cause; a PTX error carries the compiler's log.
+int cushim_module_load(const cushim_context *context,
+                       const void *image,
+                       size_t size,
+                       cushim_module **out);
+
+/// `cushim_module_load` from a file.
+int cushim_module_load_file(const cushim_context *context,
+                            const char *path,
+                            cushim_module **out);
+
+/// Borrows a `CUmodule` of `context` that other code made, and that outlives the result.
+int cushim_module_borrow(const cushim_context *context,
+                         struct CUmod_st *raw,
+                         cushim_module **out);
+
+/// Adopts a `CUmodule` of `context`, which nobody else then destroys.
+int cushim_module_adopt(const cushim_context *context,
+                        struct CUmod_st *raw,
+                        cushim_module **out);
+
+/// Frees the object and gives up the `CUmodule`, which the caller then destroys. It is valid
+/// while the context in `out` is held.
+int cushim_module_into_raw(cushim_module *module,
+                           struct CUmod_st **raw,
+                           cushim_context **out);
+
+/// Frees the object. The module is unloaded once its kernels and variables are destroyed too.
+int cushim_module_destroy(cushim_module *module);
+
+/// The `CUmodule`.
+struct CUmod_st *cushim_module_raw(const cushim_module *module);
+
+/// Its context, which lasts as long as it does.
+const cushim_context *cushim_module_context(const cushim_module *module);
+
+/// Looks a kernel up by its symbol, which is mangled unless it is `extern "C"`, and checks that it
+/// takes `arg_count` arguments of these sizes in bytes. `CUSHIM_SIZES` writes both. A failed lookup
+/// suggests near names.
+int cushim_module_kernel(const cushim_module *module,
+                         const char *name,
+                         const size_t *arg_sizes,
+                         size_t arg_count,
+                         cushim_kernel **out);
+
+/// `cushim_module_kernel` with no sizes declared. Launches still check the number of arguments on
+/// a driver for CUDA 12.4 or newer; on an older one, batches refuse the kernel.
+int cushim_module_kernel_untyped(const cushim_module *module,
+                                 const char *name,
+                                 cushim_kernel **out);
+
+/// The symbols of the module's kernels, sorted.
+int cushim_module_kernel_names(const cushim_module *module, cushim_names **out);
+
+/// A `__device__`, `__constant__` or `__managed__` variable of exactly `size` bytes.
+int cushim_module_global(const cushim_module *module,
+                         const char *name,
+                         size_t size,
+                         cushim_buffer **out);
+
+/* =================================================================================================
+ * Lists of names.
+ */
+
+/// How many names there are.
+size_t cushim_names_len(const cushim_names *names);
+
+/// A name, which lasts as long as the list. Past the end, null with an error's text.
+const char *cushim_names_get(const cushim_names *names, size_t index);
+
+/// Frees the list.
+int cushim_names_destroy(cushim_names *names);
+
+/* =================================================================================================
+ * Kernels.
+ */
+
+/// Borrows a `CUfunction` or `cudaFunction_t` of `context`, which outlives the result and any
+/// batch that it joins. For a program's own `__global__` function, see `CUSHIM_KERNEL_OF`.
+int cushim_kernel_borrow(const cushim_context *context,
+                         struct CUfunc_st *raw,
+                         cushim_kernel **out);
+
+/// Another handle to the kernel, once it is known to take arguments of these sizes in bytes.
+int cushim_kernel_declare(const cushim_kernel *kernel,
+                          const size_t *arg_sizes,
+                          size_t arg_count,
+                          cushim_kernel **out);
+
+/// Another handle to the kernel, to be destroyed separately.
+int cushim_kernel_clone(const cushim_kernel *kernel, cushim_kernel **out);
+
+/// Frees the handle.
+int cushim_kernel_destroy(cushim_kernel *kernel);
+
+/// The `CUfunction`, which is also a `cudaFunction_t`.
+struct CUfunc_st *cushim_kernel_raw(const cushim_kernel *kernel);
+
+/// Its context, which lasts as long as it does.
+const cushim_context *cushim_kernel_context(const cushim_kernel *kernel);
+
+/// The kernel's symbol, which lasts as long as the handle.
+const char *cushim_kernel_name(const cushim_kernel *kernel);
+
+/// The size in bytes of each argument, in an array that lasts as long as the handle. A driver
+/// before 12.4 can't tell: then `*arg_sizes` is null, and declared sizes are taken on trust.
+int cushim_kernel_argument_sizes(const cushim_kernel *kernel,
+                                 const size_t **arg_sizes,
+                                 size_t *arg_count);
+
+/// Any `CUfunction_attribute`.
+int cushim_kernel_attribute(const cushim_kernel *kernel, int attribute, int *out);
+
+/// Sets a `CUfunction_attribute`, for every handle to this kernel.
+int cushim_kernel_set_attribute(const cushim_kernel *kernel, int attribute, int value);
+
+/// Allows launches with up to `bytes` of dynamic shared memory, in place of 48 KiB.
+int cushim_kernel_set_max_shared_bytes(const cushim_kernel *kernel, uint32_t bytes);
+
+/// How many blocks of `block` threads one multiprocessor holds at once.
+int cushim_kernel_max_active_blocks(const cushim_kernel *kernel,
+                                    uint32_t block,
+                                    uint32_t shared_bytes,
+                                    uint32_t *out);
+
+/// The block size that keeps the most threads resident, and the fewest blocks that fill the device.
+int cushim_kernel_best_occupancy(const cushim_kernel *kernel,
+                                 uint32_t shared_bytes,
+                                 uint32_t *grid,
+                                 uint32_t *block);
+
+/* =================================================================================================
+ * Launches.
+ */
+
+/// Enough blocks of `block` threads to give each of `elements` a thread, and at least one.
+cushim_launch_config cushim_launch_config_for_elements(uint32_t elements, uint32_t block);
+
+/// Queues the kernel on `stream`. `args` has the address of each argument, none of them null;
+/// `CUSHIM_ARGS` writes it and the count. The memory that the kernel uses must stay allocated until
+/// it has finished. A refusal says which limit was passed. Hot.
+int cushim_kernel_launch(const cushim_kernel *kernel,
+                         const cushim_stream *stream,
+                         const cushim_launch_config *config,
+                         void *const *args,
+                         size_t arg_count);
+
+/// `cushim_kernel_launch` with options, for which the kernel must be written.
+int cushim_kernel_launch_with(const cushim_kernel *kernel,
+                              const cushim_stream *stream,
+                              const cushim_launch_config *config,
+                              const cushim_launch_options *options,
+                              void *const *args,
+                              size_t arg_count);
+
+/* =================================================================================================
+ * Capture and graphs.
+ */
+
+/// The stream's `CUSHIM_CAPTURE_STATUS_*`. Hot.
+int cushim_stream_capture_status(const cushim_stream *stream, int *out);
+
+/// Starts to record the stream's work, in a `CUSHIM_CAPTURE_MODE_*`. Another stream joins by
+/// waiting for an event of this one, and this one must wait for it in turn before the end.
+///
+/// A graph keeps nothing alive: keep every buffer and kernel that it uses for as long as it is
+/// instantiated, used in an update or launched. One thread at a time uses a capturing stream.
+int cushim_stream_begin_capture(const cushim_stream *stream, int mode);
+
+/// Ends the capture, and gives its graph. After a spoiled one, it fails and the stream is usable.
+int cushim_stream_end_capture(const cushim_stream *stream, cushim_graph **out);
+
+/// The node that the stream's latest captured call made, to update later.
+int cushim_stream_captured_node(const cushim_stream *stream, struct CUgraphNode_st **out);
+
+/// Borrows a `CUgraph` of `context` that other code made, and that outlives the result.
+/// It must outlive its executables too, and lose no node.
+int cushim_graph_borrow(const cushim_context *context,
+                        struct CUgraph_st *raw,
+                        cushim_graph **out);
+
+/// Adopts a `CUgraph` of `context`, which nobody else then destroys.
+int cushim_graph_adopt(const cushim_context *context,
+                       struct CUgraph_st *raw,
+                       cushim_graph **out);
+
+/// Frees the object and gives up the `CUgraph`, which the caller then destroys. It is valid
+/// while the context in `out` is held.
+int cushim_graph_into_raw(cushim_graph *graph,
+                          struct CUgraph_st **raw,
+                          cushim_context **out);
+
+/// Frees the object. The graph is destroyed once its executables are too.
+int cushim_graph_destroy(cushim_graph *graph);
+
+/// The `CUgraph`, which is also a `cudaGraph_t`.
+struct CUgraph_st *cushim_graph_raw(const cushim_graph *graph);
+
+/// Its context, which lasts as long as it does.
+const cushim_context *cushim_graph_context(const cushim_graph *graph);
+
+/// Gives the graph's `*count` nodes, in no promised order. With a `capacity` of 0 it only counts.
+int cushim_graph_nodes(cushim_graph *graph,
+                       size_t capacity,
+                       struct CUgraphNode_st **nodes,
+                       size_t *count);
+
+/// Writes the graph to a file, replacing it, in Graphviz's DOT language.
+int cushim_graph_write_dot(cushim_graph *graph, const char *path);
+
+/// Makes the graph ready to launch.
+int cushim_graph_instantiate(cushim_graph *graph, cushim_graph_exec **out);
+
+/* =================================================================================================
+ * Graphs that are ready to launch.
+ */
+
+/// Borrows a `CUgraphExec` of `context` that other code made, and that outlives the result.
+/// Its nodes can't be updated one by one.
+int cushim_graph_exec_borrow(const cushim_context *context,
+                             struct CUgraphExec_st *raw,
+                             cushim_graph_exec **out);
+
+/// Adopts a `CUgraphExec` of `context`, which nobody else then destroys.
+int cushim_graph_exec_adopt(const cushim_context *context,
+                            struct CUgraphExec_st *raw,
+                            cushim_graph_exec **out);
+
+/// Frees the object and gives up the `CUgraphExec`, which the caller then destroys. It is valid
+/// while the context in `out` is held.
+int cushim_graph_exec_into_raw(cushim_graph_exec *exec,
+                               struct CUgraphExec_st **raw,
+                               cushim_context **out);
+
+/// Destroys the executable graph. Launches that are already queued still run.
+int cushim_graph_exec_destroy(cushim_graph_exec *exec);
+
+/// The `CUgraphExec`, which is also a `cudaGraphExec_t`.
+struct CUgraphExec_st *cushim_graph_exec_raw(const cushim_graph_exec *exec);
+
+/// Its context, which lasts as long as it does.
+const cushim_context *cushim_graph_exec_context(const cushim_graph_exec *exec);
+
+/// Sends the graph to the device now, so that its first launch is as quick as later ones.
+int cushim_graph_exec_upload(cushim_graph_exec *exec, const cushim_stream *stream);
+
+/// Queues the whole graph on `stream`, after its own earlier launches. What it uses must stay
+/// allocated until it has finished. A capturing stream's capture is spoiled.
+int cushim_graph_exec_launch(cushim_graph_exec *exec, const cushim_stream *stream);
+
+/// Makes later launches do the work of `graph`, which has the same shape as the original. A refusal
+/// is no error: `*out` is a `CUSHIM_UPDATE_*`, and you can instantiate `graph` instead.
+int cushim_graph_exec_update(cushim_graph_exec *exec, cushim_graph *graph, int *out);
+
+/// Makes later launches run this launch at `node`, a kernel node of the graph that `exec` was
+/// instantiated from. `*out` is a `CUSHIM_UPDATE_*`.
+int cushim_graph_exec_update_kernel(cushim_graph_exec *exec,
+                                    struct CUgraphNode_st *node,
+                                    const cushim_kernel *kernel,
+                                    const cushim_launch_config *config,
+                                    void *const *args,
+                                    size_t arg_count,
+                                    int *out);
+
+/* =================================================================================================
+ * Batches. Issue the work on every iteration as you would to a stream, then submit it. A sequence
+ * goes out as plain launches the first time, becomes a graph the second, and from then on only
+ * the nodes that changed are patched. A batch keeps its kernels loaded, but no buffer alive.
+ */
+
+/// A batch that remembers 16 sequences, for kernels and streams of `context`.
+int cushim_batch_create(const cushim_context *context,
+                        cushim_batch **out);
+
+/// A batch that remembers the `sequences` most recently submitted.
+int cushim_batch_with_capacity(const cushim_context *context,
+                               size_t sequences,
+                               cushim_batch **out);
+
+/// Destroys the batch. Work that was submitted still runs.
+int cushim_batch_destroy(cushim_batch *batch);
+
+/// Its context, which lasts as long as it does.
+const cushim_context *cushim_batch_context(const cushim_batch *batch);
+
+/// Adds a launch, and copies its arguments. A struct's padding may hold anything, but a change in
+/// it costs a patch. The configuration is checked at submission. Hot, and makes no driver call.
+int cushim_batch_launch(cushim_batch *batch,
+                        const cushim_kernel *kernel,
+                        const cushim_launch_config *config,
+                        void *const *args,
+                        size_t arg_count);
+
+/// Adds what `cushim_stream_fill_async` would queue.
+int cushim_batch_fill(cushim_batch *batch,
+                      const cushim_buffer *to,
+                      size_t offset,
+                      size_t size,
+                      uint8_t value);
+
+/// Adds what `cushim_stream_fill_pattern_async` would queue.
+int cushim_batch_fill_pattern(cushim_batch *batch,
+                              const cushim_buffer *to,
+                              size_t offset,
+                              size_t size,
+                              const void *pattern,
+                              size_t pattern_size);
+
+/// Adds what `cushim_stream_copy_async` would queue.
+int cushim_batch_copy(cushim_batch *batch,
+                      const cushim_buffer *to,
+                      size_t to_offset,
+                      const cushim_buffer *from,
+                      size_t from_offset,
+                      size_t size);
+
+/// Puts the work that follows in `lane`. Each lane's work runs in order, and different lanes may
+/// run at once, so they must not conflict between two joins. A batch starts in lane 0.
+int cushim_batch_lane(cushim_batch *batch, uint32_t lane);
+
+/// Makes later work in every lane wait for earlier work in all lanes, and returns to lane 0. The
+/// end of a batch is always a join.
+int cushim_batch_join(cushim_batch *batch);
+
+/// Forgets the work added since the last submission.
+int cushim_batch_discard(cushim_batch *batch);
+
+/// Queues the work added since the last submission, and empties the batch, even if a step fails:
+/// the steps before that one have then been queued, and those after it have not. Into a capturing
+/// stream it goes as plain launches. Its buffers must stay allocated until it has finished.
+int cushim_batch_submit(cushim_batch *batch, const cushim_stream *stream);
+
+/// What the batch has done so far.
+int cushim_batch_stats(const cushim_batch *batch, cushim_batch_stats_info *out);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* CUDA_SHIM_H */
+
+#include "cuda_shim_macros.h"

@@ -1,0 +1,106 @@
+//! `include/cuda_shim.h`, which cbindgen writes from the C ABI's crate.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use cbindgen::{Builder, Config, DocumentationStyle, Language, Style};
+use regex::Regex;
+
+use super::{Files, files_under};
+
+const SOURCES: &str = "cuda-shim/capi/src";
+
+/// What `CUstream` and the like point to. Naming the tags needs no CUDA header, and no cast.
+const DRIVER_TAGS: [&str; 9] = [
+    "CUctx_st",
+    "CUevent_st",
+    "CUfunc_st",
+    "CUgraphExec_st",
+    "CUgraphNode_st",
+    "CUgraph_st",
+    "CUmemPoolHandle_st",
+    "CUmod_st",
+    "CUstream_st",
+];
+
+/// Marks the first function of each module, with that module's own documentation.
+const TOPIC: &str = "@topic ";
+
+pub fn files() -> Result<Files> {
+    let (sources, copy) = (crate::root().join(SOURCES), tempfile::tempdir()?);
+    for path in files_under(&sources)? {
+        let name = path.strip_prefix(&sources)?;
+        let to = copy.path().join(name);
+        fs::create_dir_all(to.parent().context("a source has no folder")?)?;
+        fs::write(to, for_cbindgen(name, &fs::read_to_string(&path)?)?)?;
+    }
+    let mut header = Vec::new();
+    let builder = Builder::new().with_config(config()).with_src(copy.path().join("lib.rs"));
+    builder.generate()?.write(&mut header);
+    Ok(vec![("include/cuda_shim.h".into(), tidy(&String::from_utf8(header)?)?)])
+}
+
+fn replace(text: &str, pattern: &str, with: &str) -> Result<String> {
+    Ok(Regex::new(pattern)?.replace_all(text, with).into_owned())
+}
+
+/// Spells out the aliases that cbindgen would turn into typedefs.
+fn for_cbindgen(name: &Path, source: &str) -> Result<String> {
+    if name == Path::new("boundary.rs") {
+        return Ok(String::new());
+    }
+    if name == Path::new("objects.rs") {
+        return replace(source, r"pub type (\w+) = .*;", "pub struct $1;");
+    }
+    let source = replace(source, r"\bOut<([^<>]+)>", "*mut $1")?;
+    let source = replace(&source, r"\bNew<([^<>]+)>", "*mut *mut $1")?;
+    let topic = source.lines().map_while(|line| line.strip_prefix("//! "));
+    let topic: String = topic.map(|line| format!("/// {TOPIC}{line}\n")).collect();
+    let first = Regex::new(r"(?m)(^///.*\n)+#\[unsafe\(no_mangle\)\]")?.find(&source);
+    let (before, after) = source.split_at(first.map_or(0, |found| found.start()));
+    Ok(if first.is_some() { [before, &topic, after].concat() } else { source.clone() })
+}
+
+fn config() -> Config {
+    let [major, minor, patch] = [
+        env!("CARGO_PKG_VERSION_MAJOR"),
+        env!("CARGO_PKG_VERSION_MINOR"),
+        env!("CARGO_PKG_VERSION_PATCH"),
+    ];
+    let tags: String = DRIVER_TAGS.iter().map(|tag| format!("\nstruct {tag};")).collect();
+    let mut config = Config::default();
+    config.language = Language::C;
+    config.cpp_compat = true;
+    config.style = Style::Both;
+    config.usize_is_size_t = true;
+    config.line_length = 100;
+    config.tab_width = 4;
+    config.documentation_style = DocumentationStyle::Cxx;
+    config.header = Some(include_str!("preamble.h").trim_end().into());
+    config.include_guard = Some("CUDA_SHIM_H".into());
+    config.no_includes = true;
+    config.sys_includes = ["stdbool.h", "stddef.h", "stdint.h"].map(Into::into).into();
+    config.after_includes = Some(format!(
+        "\n#define CUSHIM_VERSION_MAJOR {major}\n\
+         #define CUSHIM_VERSION_MINOR {minor}\n\
+         #define CUSHIM_VERSION_PATCH {patch}\n\
+         #define CUSHIM_VERSION \\\n    \
+         (CUSHIM_VERSION_MAJOR * 10000 + CUSHIM_VERSION_MINOR * 100 + CUSHIM_VERSION_PATCH)\n{tags}"
+    ));
+    config.trailer = Some("#include \"cuda_shim_macros.h\"".into());
+    config.export.rename = DRIVER_TAGS.map(|tag| (tag.into(), format!("struct {tag}"))).into();
+    config
+}
+
+fn tidy(header: &str) -> Result<String> {
+    // Only a struct's own definition needs its tag.
+    let header = replace(header, r"(typedef struct cushim_)|struct (cushim_)", "$1$2")?;
+    let header = replace(&header, r"(?m)^(#define \w+) (-\d+)$", "$1 ($2)")?;
+    let topics = Regex::new(&format!(r"(?m)(^/// {TOPIC}.*\n)+"))?;
+    let header = topics.replace_all(&header, |found: &regex::Captures| {
+        let text = found[0].replace(&format!("/// {TOPIC}"), " * ");
+        format!("/* {}\n{text} */\n\n", "=".repeat(97))
+    });
+    Ok(header.into_owned())
+}
