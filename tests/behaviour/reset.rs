@@ -202,15 +202,21 @@ fn stale_buffer_never_frees_a_new_one_at_its_address() {
 
 #[test]
 fn pool_memory_survives_a_reset_and_is_freed_by_its_drop() {
-    isolated(|| {
-        let gpu = Gpu::new()?;
+    Process { exclusive: true, ..Default::default() }.run(|| {
+        let (device, size) = (Device::get(0)?, 256 << 20);
+        let stream = Stream::new(&device.primary_context()?)?;
         // SAFETY: no work uses it.
-        let old = unsafe { Buffer::<u8>::pooled(&gpu.stream, 1 << 20) }?;
+        let old = unsafe { Buffer::<u8>::pooled(&stream, size) }?;
         reset()?;
-        let pool = Pool::device_default(&gpu.device().primary_context()?)?;
-        assert_eq!(pool.usage()?.used, 1 << 20);
-        drop(old);
-        assert_eq!(pool.usage()?.used, 0);
+        let (pool, address) = (Pool::device_default(&device.primary_context()?)?, old.ptr());
+        let free = device.free_memory()?;
+        assert_eq!(PointerInfo::of(address.as_ptr())?.size(), Some(size));
+        old.destroy()?;
+        println!("after the free: {:?}", pool.usage()?);
+        pool.trim(0)?;
+        println!("after the trim: {:?}", pool.usage()?);
+        assert_eq!(PointerInfo::of(address.as_ptr())?.location(), Location::Cpu);
+        assert_eq!(device.free_memory()?, free + size);
         Ok(())
     });
 }

@@ -94,7 +94,13 @@ impl Worker {
     }
 }
 
+/// Each new thread may get another of glibc's arenas, which keep what is freed until trimmed.
 fn resident_bytes() -> usize {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer.
+    unsafe {
+        libc::malloc_trim(0)
+    };
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let kibibytes = status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap();
     kibibytes.parse::<usize>().unwrap() * 1024
@@ -127,6 +133,9 @@ fn stress(operations: u64, resets: u64) -> Result<()> {
         // SAFETY: every thread has ended.
         unsafe { device.reset() }?;
         resident.push(resident_bytes());
+        // SAFETY: it takes no pointer.
+        let heap = unsafe { libc::mallinfo2() };
+        print!("{} ", (heap.uordblks + heap.hblkhd) >> 10);
     }
     drop(stale);
     Pool::device_default(&device.primary_context()?)?.trim(0)?;
