@@ -8,7 +8,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use cuda_sys::driver::*;
 
-use crate::config::Config;
 use crate::driver::{self, Driver, Guard, PROGRESS};
 use crate::error::{Error, Result, error};
 use crate::report::{MisuseKind, say};
@@ -100,11 +99,8 @@ impl Call {
 
     fn run(&mut self, since: u32, class: Class, from: Place, model: Model) -> Result {
         self.calls += 1;
-        if self.setup.is_none()
-            && let Err(why) = Config::from_env().and_then(|config| self.configure(config))
-        {
-            say!("{why}");
-            self.setup = Some(Err(why));
+        if self.setup.is_none() {
+            self.configure_from_env();
         }
         if since > self.config.driver_version {
             let version = self.config.driver_version;

@@ -102,12 +102,16 @@ impl Config {
             let Some(key) = name.strip_prefix("CUDA_FAKE_").filter(|_| !value.is_empty()) else {
                 continue;
             };
-            let text = value.to_str().ok_or_else(|| "it is not UTF-8".to_string());
-            text.and_then(|text| config.set(key, text))
-                .and_then(|()| config.validate())
-                .map_err(|why| SetupError(format!("{name}={}: {why}", value.display())))?;
+            let text = value.to_str().ok_or_else(|| SetupError(format!("{name} is not UTF-8")))?;
+            config.apply(key, text)?;
         }
         Ok(config)
+    }
+
+    /// Applies the variable `CUDA_FAKE_{key}`.
+    pub(crate) fn apply(&mut self, key: &str, text: &str) -> Result<(), SetupError> {
+        let outcome = self.set(key, text).and_then(|()| self.validate());
+        outcome.map_err(|why| SetupError(format!("CUDA_FAKE_{key}={text}: {why}")))
     }
 
     fn set(&mut self, key: &str, text: &str) -> Parsed<()> {

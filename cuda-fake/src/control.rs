@@ -22,7 +22,7 @@ pub(crate) fn with_driver<T>(run: impl FnOnce(&mut Driver) -> T) -> T {
 /// If `config` is bad, or the fake or another driver is already in use.
 pub fn install(config: Config) -> Result<(), SetupError> {
     let version = config.driver_version;
-    configure(config)?;
+    with_driver(|driver| driver.configure(config))?;
     let resolver = move |name: &std::ffi::CStr| resolve::by_symbol(name, version);
     // SAFETY: the compiler has checked each modelled entry point against its binding, and the
     // others read no argument.
@@ -31,9 +31,14 @@ pub fn install(config: Config) -> Result<(), SetupError> {
         .map_err(|why| SetupError(format!("the fake cannot become the driver: {why}")))
 }
 
-/// Fixes the configuration without telling `cuda-sys`.
-pub fn configure(config: Config) -> Result<(), SetupError> {
-    with_driver(|driver| driver.configure(config))
+/// Overrides the variable `CUDA_FAKE_{key}`, for a fake that will configure itself.
+pub fn set(key: &str, value: &str) -> Result<(), SetupError> {
+    Config::default().apply(key, value)?;
+    with_driver(|driver| {
+        driver.ensure_unconfigured()?;
+        driver.overrides.push((key.into(), value.into()));
+        Ok(())
+    })
 }
 
 /// Makes the `n`th call of `function` from now, on any thread, return `code`. 1 is the next.
@@ -98,7 +103,7 @@ pub(crate) fn record(name: &'static str, status: CUresult) {
 }
 
 /// Opens a trace on this thread, and returns the mark that [`stop_trace`] takes.
-pub fn start_trace() -> usize {
+fn start_trace() -> usize {
     TRACE.with_borrow_mut(|trace| {
         trace.open += 1;
         trace.calls.len()
@@ -106,7 +111,7 @@ pub fn start_trace() -> usize {
 }
 
 /// Closes the trace that was opened last.
-pub fn stop_trace(mark: usize) -> Vec<Call> {
+fn stop_trace(mark: usize) -> Vec<Call> {
     TRACE.with_borrow_mut(|trace| {
         trace.open -= 1;
         if trace.open == 0 { std::mem::take(&mut trace.calls) } else { trace.calls[mark..].into() }
@@ -162,8 +167,12 @@ pub fn misuses() -> Vec<Misuse> {
 /// # Panics
 /// If there is no such device.
 pub fn primary_retain_count(device: usize) -> u32 {
-    let count = with_driver(|driver| {
+    try_primary_retain_count(device).unwrap_or_else(|| panic!("the fake has no device {device}"))
+}
+
+/// [`primary_retain_count`], or `None` if there is no such device.
+pub fn try_primary_retain_count(device: usize) -> Option<u32> {
+    with_driver(|driver| {
         Some(driver.contexts.get(driver.devices.get(device)?.primary).ok()?.retains)
-    });
-    count.unwrap_or_else(|| panic!("the fake has no device {device}"))
+    })
 }

@@ -19,7 +19,7 @@ use crate::api::virtual_memory::{Physical, Reservation};
 use crate::config::{Config, DeviceConfig, SetupError};
 use crate::error::{Result, error};
 use crate::handle::Table;
-use crate::kernel::{self, Kernel};
+use crate::kernel::Kernel;
 use crate::memory::Memory;
 use crate::queue::Queues;
 use crate::report::Findings;
@@ -29,6 +29,8 @@ pub struct Driver {
     pub config: Config,
     /// `None` until the configuration is fixed, by a call or from the environment.
     pub setup: Option<std::result::Result<(), SetupError>>,
+    /// What `cuda_fake_set` has put in place of variables.
+    pub overrides: Vec<(String, String)>,
     pub initialised: bool,
     pub shut_down: bool,
     /// Once set it stays: only a new process recovers.
@@ -78,6 +80,7 @@ impl Driver {
         Self {
             config: Config::default(),
             setup: None,
+            overrides: Vec::new(),
             initialised: false,
             shut_down: false,
             fault: None,
@@ -105,14 +108,29 @@ impl Driver {
         }
     }
 
-    pub fn configure(&mut self, mut config: Config) -> std::result::Result<(), SetupError> {
-        if self.setup.is_some() {
-            let why = "the fake is already set up; configure it once, before any driver call";
-            return Err(SetupError(why.into()));
+    pub fn ensure_unconfigured(&self) -> std::result::Result<(), SetupError> {
+        let why = "the fake is already set up; configure it once, before any driver call";
+        if self.setup.is_some() { Err(SetupError(why.into())) } else { Ok(()) }
+    }
+
+    /// Configures the fake if it was loaded as a library. A failure is kept for `cuInit`.
+    #[cold]
+    pub fn configure_from_env(&mut self) {
+        let config = Config::from_env().and_then(|mut config| {
+            self.overrides.iter().try_for_each(|(key, value)| config.apply(key, value))?;
+            Ok(config)
+        });
+        if let Err(why) = config.and_then(|config| self.configure(config)) {
+            crate::report::say!("{why}");
+            self.setup = Some(Err(why));
         }
+    }
+
+    pub fn configure(&mut self, mut config: Config) -> std::result::Result<(), SetupError> {
+        self.ensure_unconfigured()?;
         config.validate().map_err(SetupError)?;
         for path in &config.kernel_libraries {
-            for (name, kernel) in kernel::load_library(path)? {
+            for (name, kernel) in crate::c_kernel::load_library(path)? {
                 self.kernels.entry(name).or_insert(kernel);
             }
         }

@@ -1,10 +1,7 @@
 //! Kernels: host functions that stand in for device code.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{CStr, CString, c_char, c_uint, c_ulonglong, c_void};
-use std::os::unix::ffi::OsStrExt;
 use std::panic::{self, AssertUnwindSafe};
-use std::path::Path;
 use std::ptr;
 use std::sync::Arc;
 
@@ -12,7 +9,6 @@ use bytemuck::{Pod, Zeroable};
 use cuda_sys::driver::*;
 
 use crate::call::{PLACE, Place};
-use crate::config::SetupError;
 use crate::control::with_driver;
 use crate::driver::Driver;
 use crate::error::{Error, Result, error};
@@ -21,7 +17,7 @@ use crate::memory::Access;
 use crate::report::MisuseKind;
 
 pub struct Kernel {
-    run: Box<dyn Fn(&Launch) + Send + Sync>,
+    pub run: Box<dyn Fn(&Launch) + Send + Sync>,
     /// For images that do not say.
     pub argument_sizes: Option<Vec<usize>>,
 }
@@ -45,7 +41,7 @@ pub fn register_kernel_with_sizes(
     register(name.into(), Arc::new(Kernel { run: Box::new(run), argument_sizes }));
 }
 
-fn register(name: String, kernel: Arc<Kernel>) {
+pub fn register(name: String, kernel: Arc<Kernel>) {
     // The old closure may own something that calls the driver, so it is dropped outside the lock.
     drop(with_driver(|driver| driver.kernels.insert(name, kernel)));
 }
@@ -97,7 +93,7 @@ impl Invocation {
 /// A bad access raises a sticky fault, as on a GPU. The function goes on to its end, but from then
 /// on reads give zeros and writes do nothing.
 pub struct Launch<'a> {
-    of: &'a Invocation,
+    pub(crate) of: &'a Invocation,
     driver: &'a Driver,
     fault: RefCell<Option<Error>>,
     faulted: Cell<bool>,
@@ -174,7 +170,7 @@ impl Launch<'_> {
         }
     }
 
-    fn parameters(&self) -> &[Parameter] {
+    pub(crate) fn parameters(&self) -> &[Parameter] {
         self.of.entry.parameters.as_deref().unwrap_or_default()
     }
 
@@ -183,7 +179,7 @@ impl Launch<'_> {
             [..parameter.size]
     }
 
-    fn memory(&self, address: u64, bytes: usize, access: Access) -> Option<*mut u8> {
+    pub(crate) fn memory(&self, address: u64, bytes: usize, access: Access) -> Option<*mut u8> {
         if self.faulted.get() {
             return None;
         } else if bytes == 0 {
@@ -204,136 +200,4 @@ impl Launch<'_> {
         self.faulted.set(true);
         self.fault.borrow_mut().get_or_insert(error);
     }
-}
-
-/// `cuda_fake_launch` of `cuda_fake.h`: what a kernel written in C is given.
-#[repr(C)]
-#[non_exhaustive]
-pub struct CLaunch {
-    /// The size of this struct.
-    pub size: usize,
-    /// The size of the grid, in blocks.
-    pub grid: [c_uint; 3],
-    /// The size of a block, in threads.
-    pub block: [c_uint; 3],
-    /// The dynamic shared memory of a block.
-    pub shared_bytes: c_uint,
-    /// A pointer to each argument.
-    pub args: *const *mut c_void,
-    /// How many there are.
-    pub arg_count: usize,
-    /// The host address of device memory; null, with a fault, if the range is not valid.
-    pub memory: unsafe extern "C" fn(*const CLaunch, c_ulonglong, usize) -> *mut c_void,
-    /// The host address of a variable in the module; null, with a fault, if there is none.
-    pub global: unsafe extern "C" fn(*const CLaunch, *const c_char) -> *mut c_void,
-    /// Raises a sticky fault.
-    pub fault: unsafe extern "C" fn(*const CLaunch, CUresult),
-    launch: *const c_void,
-}
-
-/// `cuda_fake_kernel` of `cuda_fake.h`: one row of a table of kernels written in C.
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub struct CKernel {
-    /// The kernel's name. Null ends the table.
-    pub name: *const c_char,
-    /// Its body.
-    pub run: Option<unsafe extern "C" fn(*const CLaunch)>,
-    /// The size of each argument, ended by 0; or null. Only cubins and fatbins need it.
-    pub arg_sizes: *const usize,
-}
-
-/// Registers each kernel of a table, as [`register_kernel`] does.
-///
-/// # Safety
-/// `table` points to valid rows, ended by one with a null name, whose functions are never unloaded
-/// and can be called on any thread.
-///
-/// # Panics
-/// If a row has a name and no function.
-pub unsafe fn register_c_kernels(table: *const CKernel) {
-    // SAFETY: the caller's promise.
-    let kernels = unsafe { read_table(table) }.unwrap_or_else(|why| panic!("{why}"));
-    kernels.into_iter().for_each(|(name, kernel)| register(name, kernel));
-}
-
-type Table = std::result::Result<Vec<(String, Arc<Kernel>)>, SetupError>;
-
-/// # Safety
-/// As for [`register_c_kernels`].
-unsafe fn read_table(table: *const CKernel) -> Table {
-    // SAFETY: the rows are valid up to the one with a null name, where this stops.
-    let rows = (0..).map(|index| unsafe { *table.add(index) });
-    let rows = rows.take_while(|row| !row.name.is_null()).map(|row| {
-        // SAFETY: a valid row's name is a C string.
-        let name = unsafe { CStr::from_ptr(row.name) }.to_string_lossy().into_owned();
-        let run = row.run.ok_or_else(|| SetupError(format!("kernel {name:?} has no function")))?;
-        // SAFETY: a valid row's sizes end with 0.
-        let size = |index| unsafe { *row.arg_sizes.add(index) };
-        let sizes = || (0..).map(size).take_while(|size| *size != 0).collect();
-        let argument_sizes = (!row.arg_sizes.is_null()).then(sizes);
-        let run = Box::new(move |launch: &Launch| run_c(run, launch));
-        Ok((name, Arc::new(Kernel { run, argument_sizes })))
-    });
-    rows.collect()
-}
-
-/// Reads the table of a shared object, which stays loaded.
-pub fn load_library(path: &Path) -> Table {
-    let failed = |why: &str| SetupError(format!("no kernels from {}: {why}", path.display()));
-    // A bare file name would make `dlopen` search for it.
-    let file = std::path::absolute(path).map_err(|why| failed(&why.to_string()))?;
-    let file = CString::new(file.as_os_str().as_bytes()).map_err(|_| failed("it has a NUL"))?;
-    // SAFETY: whoever names a library in the environment vouches for it and for its table.
-    unsafe {
-        let library = libc::dlopen(file.as_ptr(), libc::RTLD_NOW);
-        if library.is_null() {
-            return Err(failed(&CStr::from_ptr(libc::dlerror()).to_string_lossy()));
-        }
-        let table = libc::dlsym(library, c"cuda_fake_kernels".as_ptr());
-        if table.is_null() {
-            return Err(failed("it does not export cuda_fake_kernels; see cuda_fake.h"));
-        }
-        read_table(table.cast())
-    }
-}
-
-fn run_c(run: unsafe extern "C" fn(*const CLaunch), launch: &Launch) {
-    /// # Safety
-    /// `c` is what the running kernel was given.
-    unsafe fn of<'a>(c: *const CLaunch) -> &'a Launch<'a> {
-        // SAFETY: `run_c` stored this pointer, and is still running.
-        unsafe { &*(*c).launch.cast() }
-    }
-    unsafe extern "C" fn memory(c: *const CLaunch, at: c_ulonglong, bytes: usize) -> *mut c_void {
-        // SAFETY: the header tells the kernel to pass its own launch.
-        unsafe { of(c) }.memory(at, bytes, Access::Read).map_or(ptr::null_mut(), <*mut u8>::cast)
-    }
-    unsafe extern "C" fn global(c: *const CLaunch, name: *const c_char) -> *mut c_void {
-        // SAFETY: likewise, with a C string.
-        unsafe { memory(c, of(c).global(&CStr::from_ptr(name).to_string_lossy()), 1) }
-    }
-    unsafe extern "C" fn fault(c: *const CLaunch, code: CUresult) {
-        // SAFETY: likewise.
-        unsafe { of(c) }.fault(code);
-    }
-    // A kernel may change its arguments, and a graph must replay the originals.
-    let mut arguments = launch.of.arguments.clone();
-    let base = arguments.as_mut_ptr().cast::<c_void>().wrapping_byte_add(PARAMETER_BASE);
-    let pointers = launch.parameters().iter().map(|p| base.wrapping_byte_add(p.offset));
-    let pointers: Vec<_> = pointers.collect();
-    let c = CLaunch {
-        size: size_of::<CLaunch>(),
-        grid: launch.grid(),
-        block: launch.block(),
-        shared_bytes: launch.shared_bytes(),
-        args: pointers.as_ptr(),
-        arg_count: pointers.len(),
-        memory,
-        global,
-        fault,
-        launch: ptr::from_ref(launch).cast(),
-    };
-    // SAFETY: whoever registered the function vouched for it, and `c` outlives the call.
-    unsafe { run(&c) }
 }

@@ -30,6 +30,7 @@ mod symbols;
 
 mod abi;
 mod api;
+mod c_kernel;
 mod call;
 mod config;
 mod control;
@@ -46,19 +47,19 @@ mod resolve;
 mod work;
 mod worker;
 
+pub use c_kernel::{CKernel, CLaunch, register_c_kernels};
 pub use config::{Config, DeviceConfig, SetupError};
 pub use control::{
     Call, PauseGuard, fail_nth, inside_driver, install, leaks, misuses, pause,
     primary_retain_count, raise_fault, trace,
 };
-pub use kernel::{
-    CKernel, CLaunch, Launch, register_c_kernels, register_kernel, register_kernel_with_sizes,
-};
+pub use kernel::{Launch, register_kernel, register_kernel_with_sizes};
 pub use report::{Leak, Misuse, MisuseKind};
 
 /// What the crate that builds `libcuda.so.1` needs. Not a stable interface.
 #[doc(hidden)]
 pub mod library {
-    pub use crate::control::{configure, start_trace, stop_trace, try_fail_nth};
+    pub use crate::c_kernel::try_register_c_kernels;
+    pub use crate::control::{set, try_fail_nth, try_primary_retain_count};
     pub use crate::resolve::entry_point;
 }

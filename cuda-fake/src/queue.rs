@@ -204,7 +204,7 @@ impl Call {
         if is_callback {
             self.worker.expect(point);
         }
-        while self.queues.weight > CAPACITY && self.queues.pauses == 0 {
+        while self.queues.weight > CAPACITY && self.queues.pauses == 0 && !self.shut_down {
             if !self.step(None) {
                 self.wait();
             }

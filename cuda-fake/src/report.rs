@@ -27,6 +27,8 @@ pub enum MisuseKind {
     FromBeforeReset,
     /// A handle did not come from the driver, or is of another kind.
     InvalidHandle,
+    /// No context was current, in a call that the real driver does not check for that.
+    NoContext,
     /// A callback called the driver.
     NotPermitted,
     /// A registered kernel panicked, or asked for an argument or variable that it does not have.
@@ -56,6 +58,7 @@ impl fmt::Display for Misuse {
             MisuseKind::DoubleFree => "double free",
             MisuseKind::FromBeforeReset => "handle from before a reset",
             MisuseKind::InvalidHandle => "invalid handle",
+            MisuseKind::NoContext => "no current context",
             MisuseKind::NotPermitted => "forbidden call",
             MisuseKind::BrokenKernel => "broken kernel",
             MisuseKind::TooNew => "call newer than the driver",

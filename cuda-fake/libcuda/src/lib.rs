@@ -1,1 +1,4 @@
 //! cuda-fake, built as a library that stands in for libcuda.
+
+mod control;
+mod exports;

@@ -10,6 +10,7 @@ use crate::api::graph::index_of;
 use crate::call::Call;
 use crate::error::{Error, Result, ensure, error};
 use crate::queue::Point;
+use crate::report::MisuseKind;
 use crate::work::{Node, Operation, Work};
 
 pub struct Exec {
@@ -117,6 +118,10 @@ pub fn update(
 }
 
 fn set(call: &mut Call, exec: CUgraphExec, node: CUgraphNode, new: Operation) -> Result {
+    if call.current().is_err() {
+        let why = error!(CUDA_ERROR_INVALID_CONTEXT, "with no current context the driver crashes");
+        return Err(why.misuse(MisuseKind::NoContext));
+    }
     // The node must still be in the graph that was instantiated.
     call.nodes.get(node as usize)?;
     let nodes = &mut call.execs.get_mut(exec as usize)?.nodes;
