@@ -5,6 +5,7 @@ fn main() {
         println!("cargo::rerun-if-changed={watched}");
     }
     c().file("kernels/twins.c").compile("twins");
+    exchange_tests();
 }
 
 /// A compiler for C99 against the public headers.
@@ -12,4 +13,11 @@ fn c() -> cc::Build {
     let mut build = cc::Build::new();
     build.include("include").std("c99").warnings(true).extra_warnings(true);
     build
+}
+
+/// The C half of `tests/exchange`, which links it by name.
+fn exchange_tests() {
+    let file = "tests/exchange/from_c.c";
+    println!("cargo::rerun-if-changed={file}");
+    c().file(file).cargo_metadata(false).compile("exchange_tests");
 }

@@ -41,6 +41,9 @@ struct CUgraph_st;
 struct CUmemPoolHandle_st;
 struct CUmod_st;
 struct CUstream_st;
+struct ArrowDeviceArray;
+struct ArrowSchema;
+struct DLManagedTensorVersioned;
 
 /// The call succeeded. A positive status is the driver's `CUresult`, unchanged.
 #define CUSHIM_SUCCESS 0
@@ -221,6 +224,24 @@ struct CUstream_st;
 
 /// The driver refused for another reason.
 #define CUSHIM_UPDATE_REFUSED_OTHER 5
+
+/// DLPack's code for signed integers.
+#define CUSHIM_DLPACK_INT 0
+
+/// DLPack's code for unsigned integers.
+#define CUSHIM_DLPACK_UINT 1
+
+/// DLPack's code for IEEE floating-point numbers.
+#define CUSHIM_DLPACK_FLOAT 2
+
+/// DLPack's code for bfloat16.
+#define CUSHIM_DLPACK_BFLOAT 4
+
+/// DLPack's code for complex numbers, whose `bits` count both parts.
+#define CUSHIM_DLPACK_COMPLEX 5
+
+/// DLPack's code for booleans.
+#define CUSHIM_DLPACK_BOOL 6
 
 /// Makes a set of streams wait for a set of streams and events.
 typedef struct cushim_barrier cushim_barrier;
@@ -460,6 +481,49 @@ typedef struct cushim_batch_stats_info {
     /// Nodes that were patched.
     uint64_t patched_nodes;
 } cushim_batch_stats_info;
+
+/// How to see a buffer's bytes as a row-major tensor.
+typedef struct cushim_dlpack_layout {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// The elements' type: a `CUSHIM_DLPACK_*`, or any other `DLDataTypeCode`.
+    uint8_t code;
+    /// The width of one lane.
+    uint8_t bits;
+    /// Unless 0 or 1, each element is a vector of this many.
+    uint16_t lanes;
+    /// The length of `shape`, which is 0 for a scalar.
+    size_t ndim;
+    /// The extent of each dimension.
+    const int64_t *shape;
+    /// Nonzero tells the consumer not to write. The tensor of a read-only buffer always does.
+    uint32_t read_only;
+    /// Nonzero covers only a part of the buffer, even if `byte_offset` is 0.
+    uint32_t has_byte_offset;
+    /// Unless 0, the tensor covers the part of the buffer that starts here, and not all of it.
+    size_t byte_offset;
+} cushim_dlpack_layout;
+
+/// The `length` values that follow the first `offset` of a buffer, and which of them are null.
+typedef struct cushim_arrow_array {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// Nonzero says that `null_count` is known, even if it is 0.
+    uint32_t has_null_count;
+    /// Arrow's format string for the values, such as "i" or "tsu:UTC".
+    const char *format;
+    /// The values, with the `offset` that come before the array's first.
+    cushim_buffer *values;
+    /// Bit `offset + i`, counted from each byte's lowest, is 0 if value `i` is null. With no
+    /// bitmap, none is.
+    cushim_buffer *validity;
+    /// The values, and the bits of `validity`, to skip.
+    size_t offset;
+    /// The number of values.
+    size_t length;
+    /// Unless 0, how many are null.
+    size_t null_count;
+} cushim_arrow_array;
 
 #ifdef __cplusplus
 extern "C" {
@@ -1547,6 +1611,54 @@ int cushim_batch_submit(cushim_batch *batch, const cushim_stream *stream);
 
 /// What the batch has done so far.
 int cushim_batch_stats(const cushim_batch *batch, cushim_batch_stats_info *out);
+
+/* =================================================================================================
+ * Contiguous tensors, shared through versioned DLPack. None of this needs dlpack.h. A call that
+ * fails takes nothing. Given both `producer` and `consumer`, later work on the second waits for
+ * the work now queued on the first; pass null for both if the other library sees to that.
+ */
+
+/// Frees the object `buffer`, and gives its memory to a new tensor, whose deleter any thread may
+/// call. To keep the memory yours, export a `cushim_buffer_borrow` of it.
+int cushim_dlpack_export(cushim_buffer *buffer,
+                         const cushim_dlpack_layout *layout,
+                         const cushim_stream *producer,
+                         const cushim_stream *consumer,
+                         struct DLManagedTensorVersioned **out);
+
+/// Takes over a contiguous tensor of any 1.x version, and describes it in `layout`, whose `shape`
+/// lasts as long as the buffer. Destroying the buffer calls the tensor's deleter without waiting
+/// for any work. The buffer is read-only if the tensor is.
+int cushim_dlpack_import(struct DLManagedTensorVersioned *tensor,
+                         const cushim_stream *producer,
+                         const cushim_stream *consumer,
+                         cushim_dlpack_layout *layout,
+                         cushim_buffer **out);
+
+/// Gives back a tensor of any version that was not imported, by calling its deleter. Null succeeds.
+int cushim_dlpack_release(struct DLManagedTensorVersioned *tensor);
+
+/* =================================================================================================
+ * Fixed-width primitive arrays, shared through the Arrow C Device Data Interface. Its structs come
+ * from Arrow's or nanoarrow's headers, or from cuda_shim_arrow.h. A call that fails takes nothing.
+ */
+
+/// Frees the objects `array->values` and `array->validity`, and gives their memory to a new Arrow
+/// array, which any thread may release. It carries an event that marks the work now queued on
+/// `producer`; with a null `producer` it carries none, which says that the values are ready.
+int cushim_arrow_export(const cushim_arrow_array *array,
+                        const cushim_stream *producer,
+                        struct ArrowDeviceArray *out,
+                        struct ArrowSchema *schema);
+
+/// Takes over `array`, and leaves it marked as released. The schema stays yours, and `out->format`
+/// points into it. `out->values` and `out->validity` are read-only buffers for you to destroy, and
+/// the last to go releases the array without waiting for any work. Later work on `consumer` waits
+/// for the array's event; with a null `consumer`, the host does.
+int cushim_arrow_import(struct ArrowDeviceArray *array,
+                        const struct ArrowSchema *schema,
+                        const cushim_stream *consumer,
+                        cushim_arrow_array *out);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -65,14 +65,20 @@ fn every_kind_of_memory_is_described_and_comes_back_read_only_at_its_address() {
             let mut exported = give(&Array::new(buffer.clone()), None)?;
             let raw = *fields(&mut exported.0);
             assert_eq!((raw.length, raw.null_count, raw.offset, raw.n_buffers), (6, 0, 0, 2));
-            assert_eq!((raw.device_type, raw.device_id, raw.sync_event), (device_type, 0, ptr::null()));
+            assert_eq!(
+                (raw.device_type, raw.device_id, raw.sync_event),
+                (device_type, 0, ptr::null())
+            );
             // SAFETY: the array and the schema are alive.
             let described = unsafe { (*raw.buffers, CStr::from_ptr(*word(&mut exported.1, 0))) };
             assert_eq!(described, ([0, buffer.ptr().raw()], c"i"));
             let array = take(&mut exported, None)?;
             assert!(exported.0.is_released() && !exported.1.is_released());
             assert!(array.values.is_read_only() && array.validity.is_none());
-            assert_eq!((array.values.ptr(), array.values.location()), (buffer.ptr(), buffer.location()));
+            assert_eq!(
+                (array.values.ptr(), array.values.location()),
+                (buffer.ptr(), buffer.location())
+            );
             assert_eq!(array.values.to_vec(&gpu.consumer)?, NUMBERS);
             drop(array);
             assert_eq!(Arc::strong_count(&buffer), 1);
@@ -170,7 +176,10 @@ fn refused_array_is_untouched_and_still_the_callers() {
             change(fields(&mut exported.0));
             let before = *fields(&mut exported.0);
             assert_refused(take(&mut exported, None), kind, words);
-            assert_eq!((*fields(&mut exported.0), Arc::strong_count(&original.values)), (before, 2));
+            assert_eq!(
+                (*fields(&mut exported.0), Arc::strong_count(&original.values)),
+                (before, 2)
+            );
         }
         let mut exported = give(&Array::new(original.values.clone()), None)?;
         fields(&mut exported.0).null_count = 2;
@@ -197,9 +206,17 @@ fn released_array_and_unfit_schemas_are_refused() {
         assert_refused(take(&mut exported, None), Unsupported, "dictionary");
         *word(&mut exported.1, 6) = ptr::null();
         assert_eq!(take(&mut exported, None)?.values.to_vec(&gpu.consumer)?, NUMBERS);
-        assert_refused(take(&mut exported, None), InvalidArgument, "array has already been released");
+        assert_refused(
+            take(&mut exported, None),
+            InvalidArgument,
+            "array has already been released",
+        );
         exported.1 = ArrowSchema::default();
-        assert_refused(take(&mut exported, None), InvalidArgument, "schema has already been released");
+        assert_refused(
+            take(&mut exported, None),
+            InvalidArgument,
+            "schema has already been released",
+        );
         Ok(())
     });
 }
@@ -208,18 +225,34 @@ fn released_array_and_unfit_schemas_are_refused() {
 fn each_format_has_its_width() {
     isolated(|| {
         let numbers = Gpu::new()?.numbers()?;
-        let fit = [("b", 192), ("e", 12), ("tdD", 6), ("tsu:UTC", 3), ("w:3", 8), ("d:9,2,32", 6), ("d:30,-2", 1)];
+        let fit = [
+            ("b", 192),
+            ("e", 12),
+            ("tdD", 6),
+            ("tsu:UTC", 3),
+            ("w:3", 8),
+            ("d:9,2,32", 6),
+            ("d:30,-2", 1),
+        ];
         for (format, len) in fit {
-            let (mut array, schema) = give(&Array::with_format(format, numbers.clone(), len), None)?;
+            let (mut array, schema) =
+                give(&Array::with_format(format, numbers.clone(), len), None)?;
             // SAFETY: no work is queued.
             let array = unsafe { arrow::import_bytes(&mut array, &schema, None) }?;
             assert_eq!((array.format.as_str(), array.len), (format, len));
-            assert_eq!(array.view().map(|view| view.len()).ok(), (format != "b").then_some(array.values.len()));
+            assert_eq!(
+                array.view().map(|view| view.len()).ok(),
+                (format != "b").then_some(array.values.len())
+            );
             let longer = Array::with_format(format, numbers.clone(), len + 1);
             assert_refused(give(&longer, None), InvalidArgument, "which has 24");
         }
         for format in ["", "n", "+s", "w:0", "w:-4", "d:9", "d:9,2,48", "tsu", "tsu:\0"] {
-            assert_refused(give(&Array::with_format(format, numbers.clone(), 1), None), Unsupported, "fixed-width");
+            assert_refused(
+                give(&Array::with_format(format, numbers.clone(), 1), None),
+                Unsupported,
+                "fixed-width",
+            );
         }
         Ok(())
     });
@@ -250,7 +283,8 @@ fn export_refuses_what_a_consumer_could_not_use() {
 
 #[test]
 fn second_device_keeps_its_number_even_with_no_values() {
-    let two = cuda_fake::Config::default().with_devices(2);
+    let mut two = cuda_fake::Config::default();
+    two.devices = vec![Default::default(); 2];
     Process { fake: Some(two), ..Process::default() }.run(|| {
         let (gpu, device) = (Gpu::new()?, Device::get(1)?);
         let producer = Stream::new(&device.primary_context()?)?;

@@ -1,7 +1,7 @@
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::Arc;
 use std::{slice, thread};
 
 use cuda_shim::ErrorKind::{InvalidArgument, Reset, Unsupported};
@@ -65,7 +65,8 @@ fn every_kind_of_memory_is_described_and_comes_back_at_its_address() {
             let managed = give(&buffer, Layout::of::<i32>(&[2, 1, 3]))?;
             // SAFETY: the tensor is alive, and has three dimensions.
             unsafe {
-                let DLManagedTensorVersioned { version, flags, dl_tensor: raw, .. } = managed.as_ref();
+                let DLManagedTensorVersioned { version, flags, dl_tensor: raw, .. } =
+                    managed.as_ref();
                 assert_eq!((version.major, *flags, raw.ndim, raw.byte_offset), (1, 0, 3, 0));
                 assert_eq!(raw.device, DLDevice { device_type, device_id: 0 });
                 assert_eq!(raw.dtype, DLDataType { code: 0, bits: 32, lanes: 1 });
@@ -107,7 +108,8 @@ fn tensor_keeps_memory_until_any_thread_deletes_it() {
     isolated(|| {
         let gpu = Gpu::new()?;
         let numbers = gpu.numbers()?;
-        let (address, tensor) = (numbers.ptr().as_ptr(), take(give(&numbers, Layout::of::<i32>(&[6]))?)?);
+        let (address, tensor) =
+            (numbers.ptr().as_ptr(), take(give(&numbers, Layout::of::<i32>(&[6]))?)?);
         drop(numbers);
         assert_eq!(tensor.buffer.to_vec(&gpu.consumer)?, NUMBERS);
         thread::spawn(|| drop(tensor)).join().unwrap();
@@ -165,7 +167,10 @@ fn import_follows_offsets_and_every_spelling_of_contiguous() {
             (|t| (t.shape, t.strides) = (list(&[1, 3]), list(&[-7, 1])), &[1, 2, 3]),
             (|t| (t.shape, t.byte_offset) = (list(&[1, 3]), 8), &[3, 4, 5]),
             (|t| (t.ndim, t.shape, t.strides) = (0, ptr::null_mut(), ptr::null_mut()), &[1]),
-            (|t| (t.data, t.shape, t.strides) = (ptr::null_mut(), list(&[2, 0]), list(&[5, 5])), &[]),
+            (
+                |t| (t.data, t.shape, t.strides) = (ptr::null_mut(), list(&[2, 0]), list(&[5, 5])),
+                &[],
+            ),
         ];
         for (done, (change, expected)) in cases.into_iter().enumerate() {
             let mut managed = foreign(&numbers);
@@ -231,9 +236,15 @@ fn failed_hand_over_takes_nothing() {
             // SAFETY: both calls fail.
             unsafe {
                 cuda_fake::fail_nth(call, 1, code);
-                assert_eq!(import::<i32>(NonNull::from(&mut managed), order).unwrap_err().call(), call);
+                assert_eq!(
+                    import::<i32>(NonNull::from(&mut managed), order).unwrap_err().call(),
+                    call
+                );
                 cuda_fake::fail_nth(call, 1, code);
-                assert_eq!(export(&numbers, Layout::of::<i32>(&[6]), order).unwrap_err().call(), call);
+                assert_eq!(
+                    export(&numbers, Layout::of::<i32>(&[6]), order).unwrap_err().call(),
+                    call
+                );
             }
         }
         assert_eq!((DELETED.load(SeqCst), Arc::strong_count(&numbers)), (0, 1));
@@ -264,8 +275,16 @@ fn export_covers_a_part_only_when_told_where() {
         assert_refused(give(&numbers, two.at_byte(20)), InvalidArgument, "run past");
         assert_refused(give(&numbers, two.at_byte(usize::MAX)), InvalidArgument, "run past");
         assert_refused(give(&numbers, two.at_byte(2)), InvalidArgument, "aligned to 4");
-        assert_refused(give(&numbers, Layout::of::<i32>(&[0, usize::MAX])), InvalidArgument, "overflows");
-        assert_refused(give(&numbers, Layout::new(DLDataType::scalar(17, 4), &[48])), Unsupported, "4 bits");
+        assert_refused(
+            give(&numbers, Layout::of::<i32>(&[0, usize::MAX])),
+            InvalidArgument,
+            "overflows",
+        );
+        assert_refused(
+            give(&numbers, Layout::new(DLDataType::scalar(17, 4), &[48])),
+            Unsupported,
+            "4 bits",
+        );
         assert_eq!(Arc::strong_count(&numbers), 1);
         Ok(())
     });
@@ -277,7 +296,8 @@ fn any_whole_byte_type_comes_back_as_bytes() {
         let gpu = Gpu::new()?;
         let dtype = DLDataType { code: DLDataType::BFLOAT, bits: 16, lanes: 2 };
         // SAFETY: no work is queued.
-        let tensor = unsafe { import_bytes(give(&gpu.numbers()?, Layout::new(dtype, &[3, 2]))?, None) }?;
+        let tensor =
+            unsafe { import_bytes(give(&gpu.numbers()?, Layout::new(dtype, &[3, 2]))?, None) }?;
         assert_eq!((tensor.dtype, tensor.buffer.len()), (dtype, 24));
         Ok(())
     });
@@ -285,7 +305,8 @@ fn any_whole_byte_type_comes_back_as_bytes() {
 
 #[test]
 fn second_device_keeps_its_number_even_with_no_elements() {
-    let two = cuda_fake::Config::default().with_devices(2);
+    let mut two = cuda_fake::Config::default();
+    two.devices = vec![Default::default(); 2];
     Process { fake: Some(two), ..Process::default() }.run(|| {
         let device = Device::get(1)?;
         for len in [0, 4] {

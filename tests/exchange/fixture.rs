@@ -4,8 +4,8 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use cuda_shim::{
-    Buffer, Context, Device, ErrorKind, LaunchConfig, Location, Module, PointerInfo, Result, Stream,
-    launch,
+    Buffer, Context, Device, ErrorKind, LaunchConfig, Location, Module, PointerInfo, Result,
+    Stream, launch,
 };
 
 pub const NUMBERS: [i32; 6] = [1, 2, 3, 4, 5, 6];
@@ -63,5 +63,8 @@ pub fn is_allocated(address: *const i32) -> bool {
 #[track_caller]
 pub fn assert_refused<T: Debug>(result: Result<T>, kind: ErrorKind, words: &str) {
     let error = result.expect_err(words);
-    assert!(error.kind() == kind && error.message().contains(words), "not {kind:?} {words:?}: {error}");
+    assert!(
+        error.kind() == kind && error.message().contains(words),
+        "not {kind:?} {words:?}: {error}"
+    );
 }

@@ -3,5 +3,6 @@
 mod arrow;
 mod dlpack;
 mod fixture;
+mod from_c;
 #[path = "../rig/mod.rs"]
 mod rig;

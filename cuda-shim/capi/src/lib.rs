@@ -45,3 +45,5 @@ pub mod graph;
 pub mod graph_exec;
 
 pub mod batch;
+
+pub mod exchange;

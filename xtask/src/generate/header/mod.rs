@@ -24,6 +24,9 @@ const DRIVER_TAGS: [&str; 9] = [
     "CUstream_st",
 ];
 
+/// DLPack's and Arrow's, named so for the same reasons.
+const EXCHANGE_TAGS: [&str; 3] = ["ArrowDeviceArray", "ArrowSchema", "DLManagedTensorVersioned"];
+
 /// Marks the first function of each module, with that module's own documentation.
 const TOPIC: &str = "@topic ";
 
@@ -68,7 +71,8 @@ fn config() -> Config {
         env!("CARGO_PKG_VERSION_MINOR"),
         env!("CARGO_PKG_VERSION_PATCH"),
     ];
-    let tags: String = DRIVER_TAGS.iter().map(|tag| format!("\nstruct {tag};")).collect();
+    let foreign = [&DRIVER_TAGS[..], &EXCHANGE_TAGS].concat();
+    let tags: String = foreign.iter().map(|tag| format!("\nstruct {tag};")).collect();
     let mut config = Config::default();
     config.language = Language::C;
     config.cpp_compat = true;
@@ -89,7 +93,8 @@ fn config() -> Config {
          (CUSHIM_VERSION_MAJOR * 10000 + CUSHIM_VERSION_MINOR * 100 + CUSHIM_VERSION_PATCH)\n{tags}"
     ));
     config.trailer = Some("#include \"cuda_shim_macros.h\"".into());
-    config.export.rename = DRIVER_TAGS.map(|tag| (tag.into(), format!("struct {tag}"))).into();
+    config.export.rename =
+        foreign.into_iter().map(|tag| (tag.into(), format!("struct {tag}"))).collect();
     config
 }
 

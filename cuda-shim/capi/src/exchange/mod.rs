@@ -1,0 +1,7 @@
+//! Sharing memory with other libraries.
+
+pub mod dlpack;
+
+pub mod arrow;
+
+mod offer;

@@ -1,0 +1,32 @@
+//! Runs the functions of `from_c.c`.
+
+use std::ffi::{CString, c_char, c_int};
+
+use cuda_shim_capi as _;
+
+macro_rules! tests {
+    ($($name:ident),*) => {
+        mod c {
+            #[link(name = "exchange_tests", kind = "static")]
+            unsafe extern "C" {
+                $(pub fn $name(ptx: *const super::c_char) -> super::c_int;)*
+            }
+        }
+        $(#[test]
+        fn $name() {
+            crate::rig::isolated(|| {
+                let ptx = CString::new(cushim::kernels::PTX).unwrap();
+                // SAFETY: it takes a C string.
+                assert_eq!(unsafe { c::$name(ptx.as_ptr()) }, 0);
+                Ok(())
+            });
+        })*
+    };
+}
+
+tests!(
+    tensor_is_handed_over_without_a_copy,
+    refused_dlpack_call_takes_nothing,
+    array_is_handed_over_with_its_nulls,
+    refused_arrow_call_takes_nothing
+);
