@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use cuda_sys::driver::*;
 
-use crate::context::scope::{Relaxed, Scope, explained, succeeded};
+use crate::context::scope::{Bound, Relaxed, explained, succeeded};
 use crate::{Context, Result, Stream, deferred, process};
 
 /// Something to release, by the call that releases it.
@@ -137,7 +137,8 @@ unsafe fn release(context: &Context, handle: &Handle) -> Result<(), Failure> {
     }
     // SAFETY: the context has not been reset, so the handle is as live as the caller says.
     unsafe {
-        let _scope = Scope::new(context.raw())?;
+        // A release is worth trying without these.
+        let _scope = (Relaxed::new(), Bound::new(context.raw()));
         match *handle {
             Handle::Borrowed | Handle::Kept(_) => Ok(()),
             Handle::Stream(raw) => attempt!(cuStreamDestroy(raw)),
@@ -168,11 +169,12 @@ unsafe fn release(context: &Context, handle: &Handle) -> Result<(), Failure> {
 /// # Safety
 /// As [`release`].
 unsafe fn release_after_reset(handle: &Handle) -> Result<(), Failure> {
+    let _relaxed = Relaxed::new();
     // SAFETY: these survive a reset, which has also finished all work on them.
     unsafe {
         match *handle {
-            Handle::Pooled(raw, _) => Relaxed::new().and_then(|_mode| attempt!(cuMemFree(raw))),
-            Handle::Pool(raw) => Relaxed::new().and_then(|_mode| attempt!(cuMemPoolDestroy(raw))),
+            Handle::Pooled(raw, _) => attempt!(cuMemFree(raw)),
+            Handle::Pool(raw) => attempt!(cuMemPoolDestroy(raw)),
             Handle::Graph(raw) => attempt!(cuGraphDestroy(raw)),
             _ => Ok(()),
         }

@@ -1,6 +1,8 @@
 //! Checks that need more than cargo. Each module has one `run`.
 
 mod baseline;
+mod docs;
+mod examples;
 mod images;
 mod layouts;
 mod msrv;
@@ -16,6 +18,8 @@ type Check = (&'static str, fn() -> Result<()>);
 
 const CHECKS: &[Check] = &[
     ("baseline", baseline::run),
+    ("docs", docs::run),
+    ("examples", examples::run),
     ("images", images::run),
     ("layouts", layouts::run),
     ("msrv", msrv::run),
