@@ -17,7 +17,7 @@ use crate::memory::Access;
 #[repr(C)]
 #[non_exhaustive]
 pub struct CLaunch {
-    /// The size of this struct.
+    /// The size of the public fields.
     pub size: usize,
     /// The size of the grid, in blocks.
     pub grid: [c_uint; 3],
@@ -50,7 +50,7 @@ pub struct CKernel {
     pub arg_sizes: *const usize,
 }
 
-/// Registers each kernel of a table, as [`register_kernel`] does.
+/// Registers each kernel of a table, as [`crate::register_kernel`] does.
 ///
 /// # Safety
 /// `table` points to valid rows, ended by one with a null name, whose functions are never unloaded
@@ -142,7 +142,7 @@ fn run_c(run: unsafe extern "C" fn(*const CLaunch), launch: &Launch) {
     let pointers = launch.parameters().iter().map(|p| base.wrapping_byte_add(p.offset));
     let pointers: Vec<_> = pointers.collect();
     let c = CLaunch {
-        size: size_of::<CLaunch>(),
+        size: std::mem::offset_of!(CLaunch, launch),
         grid: launch.grid(),
         block: launch.block(),
         shared_bytes: launch.shared_bytes(),

@@ -81,6 +81,8 @@ impl Driver {
             let address = rows.address;
             if claim != Claim::Device && self.memory.find(address).is_none() {
                 ensure!(address >= 4096, "the address {address:#x} is not valid");
+                let past = self.memory.is_past_an_end(address);
+                ensure!(!past, "{address:#x} is past the end of an allocation");
                 let reserved = self.reservations.range(..=address).next_back();
                 let reserved = reserved.is_some_and(|(start, r)| address - start < r.size as u64);
                 ensure!(!reserved, "{address:#x} is reserved, but nothing is mapped there");

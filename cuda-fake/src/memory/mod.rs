@@ -267,6 +267,15 @@ impl Memory {
         (block.end() > address).then_some(block)
     }
 
+    /// Whether `address` is in the unused room behind an allocation, where nothing can be.
+    pub fn is_past_an_end(&self, address: u64) -> bool {
+        let before = self.blocks.range(..=address).next_back();
+        before.is_some_and(|(start, block)| {
+            address >= block.end()
+                && block.span.as_ref().is_some_and(|span| address - start < span.len as u64)
+        })
+    }
+
     /// The error for using an address that has been freed, if it has been.
     pub fn freed(&self, address: u64, kind: MisuseKind) -> Option<Error> {
         let (start, grave) = self.graves.range(..=address).next_back()?;

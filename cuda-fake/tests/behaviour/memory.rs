@@ -19,6 +19,7 @@ fn directional_copies_refuse_wrong_addresses_and_write_nothing() {
         fails!(cuMemcpyHtoD(host_address, pointer(&0), 4), CUDA_ERROR_INVALID_VALUE);
         fails!(cuMemcpyHtoD(device, host_address as _, 5), CUDA_ERROR_INVALID_VALUE);
         fails!(cuMemcpyDtoH(other as _, device, 4), CUDA_ERROR_INVALID_VALUE);
+        fails!(cuMemcpy(host_address, device + 4, 4), CUDA_ERROR_INVALID_VALUE);
         fails!(cuMemsetD32(device + 2, 0, 1), CUDA_ERROR_INVALID_VALUE);
         assert_eq!((host, download(device, 4)), (7, vec![0xcd; 4]));
         ok!(cuMemcpy(host_address, pointer(&9_u64) as u64, 8));

@@ -3,6 +3,7 @@
 mod baseline;
 mod docs;
 mod examples;
+mod fake;
 mod images;
 mod layouts;
 mod msrv;
@@ -20,6 +21,7 @@ const CHECKS: &[Check] = &[
     ("baseline", baseline::run),
     ("docs", docs::run),
     ("examples", examples::run),
+    ("fake", fake::run),
     ("images", images::run),
     ("layouts", layouts::run),
     ("msrv", msrv::run),

@@ -15,7 +15,7 @@ use crate::generate::bindings::toolkit::{Api, CUDA_12_0, CUDA_12_9, CUDA_13, Too
 use crate::generate::files_under;
 use crate::tools;
 
-const DRIVER: &str = "cuda-compat-impl=595.45.04";
+pub const DRIVER: &str = "cuda-compat-impl=595.45.04";
 
 /// Functions that differ between the major versions only inside a struct that they point to.
 const DIFFER_BY_STRUCT: [&str; 3] =
