@@ -12,18 +12,24 @@ use crate::{dist, root};
 
 pub fn run() -> Result<()> {
     let mut pages = vec![root().join("README.md")];
-    pages.extend(under("docs")?.into_iter().filter(|file| file.extension().is_some_and(|end| end == "md")));
+    pages.extend(
+        under("docs")?.into_iter().filter(|file| file.extension().is_some_and(|end| end == "md")),
+    );
     let c_name = Regex::new(r"\b(cushim_[a-z0-9_]*[a-z0-9])\b")?;
-    let headers = under("include")?.iter().map(fs::read_to_string).collect::<Result<String, _>>()?;
+    let headers =
+        under("include")?.iter().map(fs::read_to_string).collect::<Result<String, _>>()?;
     let declared: HashSet<_> = c_name.find_iter(&headers).map(|name| name.as_str()).collect();
     let quoted = Regex::new(r"`(cushim_[a-z0-9_]*[a-z0-9])`")?;
-    let block = Regex::new(r"(?ms)(?:^<!-- from: (\S+) -->\n)?^```(rust|c|cpp)\b[^\n]*\n(.*?)^```")?;
+    let block =
+        Regex::new(r"(?ms)(?:^<!-- from: (\S+) -->\n)?^```(rust|c|cpp)\b[^\n]*\n(.*?)^```")?;
 
     let (mut faults, mut rust, mut snippets) = (Vec::new(), Vec::new(), 0);
     for page in &pages {
         let text = fs::read_to_string(page)?;
         let mut found = broken_links(page, &text)?;
-        let unknown = quoted.captures_iter(&text).filter(|name| !declared.contains(&name[1]) && &name[1] != "cushim_noun_verb");
+        let unknown = quoted
+            .captures_iter(&text)
+            .filter(|name| !declared.contains(&name[1]) && &name[1] != "cushim_noun_verb");
         found.extend(unknown.map(|name| format!("no header has {}", &name[0])));
         for block in block.captures_iter(&text) {
             snippets += 1;
@@ -57,9 +63,12 @@ fn broken_links(page: &Path, text: &str) -> Result<Vec<String>> {
     };
     let mut broken = Vec::new();
     for link in Regex::new(r"\]\(([^):#\s]*)(?:#([^)\s]+))?\)")?.captures_iter(text) {
-        let target = if link[1].is_empty() { page.to_owned() } else { page.with_file_name(&link[1]) };
+        let target =
+            if link[1].is_empty() { page.to_owned() } else { page.with_file_name(&link[1]) };
         let headings = fs::read_to_string(&target).unwrap_or_default();
-        let has = |anchor| headings.lines().any(|line| line.starts_with('#') && anchor_of(line) == anchor);
+        let has = |anchor| {
+            headings.lines().any(|line| line.starts_with('#') && anchor_of(line) == anchor)
+        };
         if !target.exists() || link.get(2).is_some_and(|anchor| !has(anchor.as_str())) {
             broken.push(format!("the link [{} leads nowhere", &link[0]));
         }
@@ -81,7 +90,8 @@ fn compile_c(code: &str, language: &str) -> Result<()> {
         "c" => ("cc", ["-xc", "-std=c99"]),
         _ => ("c++", ["-xc++", "-std=c++17"]),
     };
-    let compile = cmd!(sh, "{compiler} {flags...} -Wall -Wextra -Werror -fsyntax-only -I{include} -");
+    let compile =
+        cmd!(sh, "{compiler} {flags...} -Wall -Wextra -Werror -fsyntax-only -I{include} -");
     compile.stdin(code).quiet().run().with_context(|| format!("this does not compile:\n{code}"))
 }
 
@@ -106,5 +116,10 @@ fn compile_rust(programs: &[String]) -> Result<()> {
     "#;
     sh.write_file(package.join("Cargo.toml"), manifest)?;
     sh.copy_file(root.join("Cargo.lock"), &package)?;
-    Ok(cmd!(sh, "cargo check --quiet --manifest-path {package}/Cargo.toml --target-dir {root}/target").quiet().run()?)
+    Ok(cmd!(
+        sh,
+        "cargo check --quiet --manifest-path {package}/Cargo.toml --target-dir {root}/target"
+    )
+    .quiet()
+    .run()?)
 }

@@ -26,12 +26,17 @@ pub fn run() -> Result<()> {
     let (sh, scratch, root) = (Shell::new()?, tempfile::tempdir()?, root());
     let (scratch, prefix) = (scratch.path(), &scratch.path().join("prefix"));
     dist::prefix(prefix)?;
-    let fake = Fake { driver: prefix.join("lib/cuda_fake/libcuda.so.1"), twins: scratch.join("twins.so") };
+    let fake =
+        Fake { driver: prefix.join("lib/cuda_fake/libcuda.so.1"), twins: scratch.join("twins.so") };
     let twins = &fake.twins;
-    cmd!(sh, "cc -O2 -shared -fPIC -I{prefix}/include {root}/kernels/twins.c -lm -o {twins}").quiet().run()?;
+    cmd!(sh, "cc -O2 -shared -fPIC -I{prefix}/include {root}/kernels/twins.c -lm -o {twins}")
+        .quiet()
+        .run()?;
 
     let rust = artifacts::programs(&["--workspace", "--examples"])?.into_iter();
-    let mut programs: Vec<_> = rust.filter(|it| it.kind == "example" && it.name != NEEDS_A_GPU).map(|it| it.path).collect();
+    let ours =
+        |name: &str| name != NEEDS_A_GPU && root.join(format!("examples/{name}.rs")).exists();
+    let mut programs: Vec<_> = rust.filter(|it| ours(&it.name)).map(|it| it.path).collect();
     let headers = crate::images::nvcc(13)?.with_file_name("../targets/x86_64-linux/include");
     for source in dist::files(&root.join("examples"))? {
         let (compiler, standard) = match source.extension().and_then(|end| end.to_str()) {
@@ -52,9 +57,14 @@ pub fn run() -> Result<()> {
 
     std::thread::scope(|scope| {
         let (fake, halves) = (&fake, programs.chunks(programs.len().div_ceil(2)));
-        let all = |half: &[PathBuf]| half.iter().try_for_each(|it| fake.exercise(it).with_context(|| it.display().to_string()));
+        let all = |half: &[PathBuf]| {
+            half.iter()
+                .try_for_each(|it| fake.exercise(it).with_context(|| it.display().to_string()))
+        };
         let threads: Vec<_> = halves.map(|half| scope.spawn(move || all(half))).collect();
-        threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        threads.into_iter().try_for_each(|thread| {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     })
 }
 
@@ -62,7 +72,10 @@ impl Fake {
     /// The exit status, unless it crashed, and the standard error.
     fn run(&self, program: &Path, setting: (&str, &str)) -> Result<(Option<i32>, String)> {
         let mut command = Command::new(program);
-        command.current_dir(root()).env("CUDA_SYS_DRIVER", &self.driver).env("CUDA_FAKE_KERNELS", &self.twins);
+        command
+            .current_dir(root())
+            .env("CUDA_SYS_DRIVER", &self.driver)
+            .env("CUDA_FAKE_KERNELS", &self.twins);
         let output = command.env(setting.0, setting.1).output()?;
         Ok((output.status.code(), String::from_utf8_lossy(&output.stderr).into_owned()))
     }
@@ -70,10 +83,13 @@ impl Fake {
     fn exercise(&self, program: &Path) -> Result<()> {
         for seed in ["0", "1", "2", "3"] {
             let (status, errors) = self.run(program, ("CUDA_FAKE_SEED", seed))?;
-            ensure!(status == Some(0) && errors.is_empty(), "with seed {seed} it gave {status:?}:\n{errors}");
+            ensure!(
+                status == Some(0) && errors.is_empty(),
+                "with seed {seed} it gave {status:?}:\n{errors}"
+            );
         }
         let (_, trace) = self.run(program, ("CUDA_FAKE_TRACE", "1"))?;
-        let traced = Regex::new(r"(?m)^cuda-fake: (cu\w+)")?;
+        let traced = Regex::new(r"(?m)^cuda-fake: (cu\w+) -> ")?;
         let calls: Vec<_> = traced.captures_iter(&trace).map(|call| call[1].to_owned()).collect();
         ensure!(calls.len() > 10, "the trace has too few calls:\n{trace}");
         let (releases, survivable) = (Regex::new(RELEASES)?, Regex::new(SURVIVABLE)?);
@@ -81,23 +97,35 @@ impl Fake {
         let batches = program.to_string_lossy().contains("batch");
 
         for (index, call) in calls.iter().enumerate() {
-            let (status, errors) = self.run(program, ("CUDA_FAKE_FAIL", &format!("*:{}", index + 1)))?;
-            let context = format!("when call {}, {call}, fails it gives {status:?}:\n{errors}", index + 1);
+            let (status, errors) =
+                self.run(program, ("CUDA_FAKE_FAIL", &format!("*:{}", index + 1)))?;
+            let context =
+                format!("when call {}, {call}, fails it gives {status:?}:\n{errors}", index + 1);
             // The call that this one prepares for.
             let purpose = calls[index..].iter().find(|call| !frames.is_match(call)).unwrap_or(call);
             let releasing = releases.is_match(purpose);
             let may_pass = releasing
                 || survivable.is_match(call)
-                || batches && purpose.starts_with("cuGraph") && !purpose.starts_with("cuGraphLaunch");
+                || batches
+                    && purpose.starts_with("cuGraph")
+                    && !purpose.starts_with("cuGraphLaunch");
             let reported = status == Some(1) && errors.contains("CUDA_ERROR_UNKNOWN");
             ensure!(reported || may_pass && status == Some(0), "no clean error: {context}");
 
             // Without knowing that there was no reset, or no capture, a release is not safe to make.
-            let may_leak = releasing && (call == purpose || call == "cuCtxGetId" || call == "cuStreamIsCapturing");
+            let may_leak = releasing
+                && (call == purpose || call == "cuCtxGetId" || call == "cuStreamIsCapturing");
             let summary = errors.lines().find(|line| line.starts_with("cuda-fake: at exit"));
-            ensure!(summary.is_none_or(|line| may_leak && line.ends_with("misuses: 0")), "a leak or a misuse: {context}");
+            ensure!(
+                summary.is_none_or(|line| may_leak && line.ends_with("misuses: 0")),
+                "a leak or a misuse: {context}"
+            );
         }
-        println!("{}: each of {} calls failed cleanly", program.file_name().unwrap_or_default().display(), calls.len());
+        println!(
+            "{}: each of {} calls failed cleanly",
+            program.file_name().unwrap_or_default().display(),
+            calls.len()
+        );
         Ok(())
     }
 }
