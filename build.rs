@@ -6,6 +6,7 @@ fn main() {
     }
     c().file("kernels/twins.c").compile("twins");
     exchange_tests();
+    measured_callers();
 }
 
 /// A compiler for C99 against the public headers.
@@ -20,4 +21,14 @@ fn exchange_tests() {
     let file = "tests/exchange/from_c.c";
     println!("cargo::rerun-if-changed={file}");
     c().file(file).cargo_metadata(false).compile("exchange_tests");
+}
+
+/// The study's callers in C. They are optimised in every profile, so that no baseline is slow.
+fn measured_callers() {
+    println!("cargo::rerun-if-changed=src/study/c");
+    println!(
+        "cargo::rustc-env=CUSHIM_OPT_LEVEL={}",
+        std::env::var("OPT_LEVEL").unwrap_or_default()
+    );
+    c().files(["src/study/c/direct.c", "src/study/c/abi.c"]).opt_level(2).compile("study");
 }

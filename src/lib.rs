@@ -2,3 +2,6 @@
 #![doc(hidden)]
 
 pub mod kernels;
+pub mod machine;
+pub mod saxpy;
+pub mod study;

@@ -1,0 +1,181 @@
+//! Batches against plain launches. A batch's time includes recording and comparing.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use anyhow::{Result, ensure};
+use cuda_shim::{Batch, Buffer, Stream};
+
+use super::launches::against_direct;
+use super::work::THREADS;
+use super::{Bed, Case, Clock, LAUNCHES, Recipe, Run, Shape, Target, Work, abi, timed};
+
+/// The length that a run of [`LAUNCHES`] is compared with.
+pub(super) const LONG: u32 = 10 * LAUNCHES;
+/// What "flat" allows a launch in the long run to cost.
+pub(super) const FLAT: f64 = 1.1;
+
+pub(super) fn recipes(bed: &Bed) -> Vec<Recipe<'_>> {
+    let batch = |id, weight, title, shape, target| {
+        Recipe::new(id, weight, move || {
+            let work = Work::new(bed, shape, LAUNCHES);
+            let mut case = against_direct(bed, title, work);
+            case.add("rust", Some(target), from_rust(bed, work));
+            case.add("c", Some(target), from_c(bed, work)?);
+            Ok(case)
+        })
+    };
+    let flat = |id, what, shape, way: for<'a> fn(&'a Bed, Work<'a>) -> Run<'a>| {
+        Recipe::new(id, 2, move || {
+            let run = |launches| way(bed, Work::new(bed, shape, launches));
+            let title = format!("{what}, 2,560 against 256");
+            let mut case = Case::new(title, Clock::Host, LAUNCHES, "rust_256", || run(LAUNCHES));
+            case.add("rust_2560", Target::at_most(FLAT), run(LONG)).operations = LONG;
+            Ok(case)
+        })
+    };
+    let speedup = |must, aim| Target::Speedup { must, aim };
+    let no_loss = Target::TimeRatio { must: 1.05, aim: Some(1.02) };
+    vec![
+        batch("batch_unchanged", 2, "Batch of 256, unchanged", Shape::Empty4, speedup(60.0, 120.0)),
+        batch(
+            "batch_changed",
+            2,
+            "Batch of 256, every argument changed",
+            Shape::Changing,
+            speedup(8.0, 12.0),
+        ),
+        Recipe::new("batch_chain", 2, || chain(bed)),
+        batch(
+            "batch_never_repeating",
+            4,
+            "Batches of 256 that never repeat",
+            Shape::NeverRepeating,
+            no_loss,
+        ),
+        flat("scale_launch", "Plain launches", Shape::Empty4, |bed, work| {
+            work.through(&bed.stream)
+        }),
+        flat("scale_batch_unchanged", "Batch, unchanged", Shape::Empty4, from_rust),
+        flat("scale_batch_changed", "Batch, every argument changed", Shape::Changing, from_rust),
+    ]
+}
+
+pub(super) fn from_rust<'a>(bed: &'a Bed, work: Work<'a>) -> Run<'a> {
+    let mut batch = Batch::new(&bed.context);
+    Box::new(move |run| {
+        let time = timed(&[&bed.stream], || work.issue(&mut (&bed.stream, &mut batch), run))?;
+        Path::of(&batch).require(Path::expected(&work, run))?;
+        Ok(time)
+    })
+}
+
+fn from_c<'a>(bed: &'a Bed, work: Work<'a>) -> Result<Run<'a>> {
+    let batch = abi::Batch::new(bed)?;
+    Ok(Box::new(move |run| {
+        let c_work = work.for_abi(run);
+        // SAFETY: the bed is borrowed, so every handle is alive.
+        let time = timed(&[&bed.stream], || unsafe {
+            abi::abi_batches(batch.get(), bed.c_stream.get(), &c_work).ok()
+        })?;
+        batch.path()?.require(Path::expected(&work, run))?;
+        Ok(time)
+    }))
+}
+
+/// How a batch has sent its work so far, which shows that a row measures what its title says.
+#[derive(Debug, Default, PartialEq)]
+#[repr(C)]
+pub(super) struct Path {
+    plain: u64,
+    hits: u64,
+    patched_nodes: u64,
+}
+
+impl Path {
+    pub(super) fn of(batch: &Batch) -> Self {
+        let stats = batch.stats();
+        Self { plain: stats.plain, hits: stats.hits, patched_nodes: stats.patched_nodes }
+    }
+
+    /// The first submission is plain, and the second builds the graph.
+    pub(super) fn replayed(submissions: u64) -> Self {
+        Self { plain: 1, hits: submissions.saturating_sub(2), patched_nodes: 0 }
+    }
+
+    fn expected(work: &Work<'_>, run: u64) -> Self {
+        let submissions = (run + 1) * u64::from(work.waits.max(1));
+        let replayed = Self::replayed(submissions);
+        match work.shape {
+            Shape::NeverRepeating => Self { plain: submissions, ..Self::default() },
+            Shape::Changing => {
+                Self { patched_nodes: replayed.hits * u64::from(work.launches), ..replayed }
+            }
+            _ => replayed,
+        }
+    }
+
+    pub(super) fn require(self, expected: Self) -> Result<()> {
+        ensure!(self == expected, "the batch took {self:?}, and the case is about {expected:?}");
+        Ok(())
+    }
+}
+
+/// Rows of [`THREADS`] numbers that `mix` works on, with what a run must leave in them.
+pub(super) struct Mixed {
+    buffer: RefCell<Buffer<u32>>,
+    before: Vec<u32>,
+    after: Vec<u32>,
+}
+
+impl Mixed {
+    /// `steps` gives each launch's destination row, source row and constant, in order.
+    pub(super) fn new(
+        stream: &Stream,
+        rows: usize,
+        steps: impl Iterator<Item = (usize, usize, u32)>,
+    ) -> Result<Rc<Self>> {
+        let width = THREADS as usize;
+        let before: Vec<_> = (1..).take(rows * width).collect();
+        let mut after: Vec<u32> = before.clone();
+        for (to, from, k) in steps {
+            for i in 0..width {
+                let (to, from) = (to * width + i, from * width + i);
+                after[to] = after[to].wrapping_mul(31).wrapping_add(after[from]).wrapping_add(k);
+            }
+        }
+        Ok(Rc::new(Self { buffer: Buffer::from_slice(stream, &before)?.into(), before, after }))
+    }
+
+    pub(super) fn row(&self, row: usize) -> u64 {
+        self.buffer.borrow().ptr().raw() + (row * THREADS as usize * size_of::<u32>()) as u64
+    }
+
+    /// `run`, with the numbers set before it and compared after it, outside its time.
+    pub(super) fn verified<'a>(self: &Rc<Self>, stream: &'a Stream, mut run: Run<'a>) -> Run<'a> {
+        let this = self.clone();
+        Box::new(move |number| {
+            this.buffer.borrow_mut().upload(stream, &this.before)?;
+            let time = run(number)?;
+            let found = this.buffer.borrow().to_vec(stream)?;
+            crate::saxpy::compare(&found, &this.after)?;
+            Ok(time)
+        })
+    }
+}
+
+fn chain(bed: &Bed) -> Result<Case<'_>> {
+    let steps = (0..LAUNCHES).map(|i| (i as usize % 2, 1 - i as usize % 2, i));
+    let mixed = Mixed::new(&bed.stream, 2, steps)?;
+    let mut work = Work::new(bed, Shape::Chain, LAUNCHES);
+    (work.waits, work.buffers) = (1, [mixed.row(0), mixed.row(1)]);
+    let verified = |run| mixed.verified(&bed.stream, run);
+    let (title, target) =
+        ("Batch of 256 dependent kernels", Target::Speedup { must: 3.0, aim: 3.5 });
+    let mut case = Case::new(title, Clock::Finished, LAUNCHES, "direct", || {
+        verified(work.direct(&bed.stream))
+    });
+    case.add("rust", Some(target), verified(from_rust(bed, work)));
+    case.add("c", Some(target), verified(from_c(bed, work)?));
+    Ok(case)
+}

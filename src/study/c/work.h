@@ -1,0 +1,103 @@
+/* The sequences of launches of work.rs, for the callers in C. */
+#ifndef STUDY_WORK_H
+#define STUDY_WORK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define TRY(call)                   \
+    do {                            \
+        int failed_ = (call);       \
+        if (failed_) return failed_; \
+    } while (0)
+
+/* Inlining turns the function pointers below into the calls that one would write by hand. */
+#ifdef _MSC_VER
+#define INLINE static __forceinline
+#else
+#define INLINE static inline __attribute__((always_inline))
+#endif
+
+enum { THREADS = 32, FAN_WIDTH = 4 };
+enum { EMPTY0, EMPTY4, EMPTY16, CHANGING, NEVER_REPEATING, CHAIN };
+
+struct work {
+    uint32_t shape, launches, waits;
+    uint64_t run;
+    uint64_t buffers[2];
+    void *kernels[2];
+};
+
+struct fan {
+    uint64_t to[2 * FAN_WIDTH], from[2 * FAN_WIDTH];
+    uint32_t repeats;
+};
+
+typedef int launch_fn(void *sink, void *kernel, void **args, size_t count);
+
+INLINE int issue(const struct work *work, launch_fn *launch, void *sink) {
+    const uint32_t launches = work->launches;
+    const uint64_t run = work->run, first = work->buffers[0], second = work->buffers[1];
+    void *const kernel = work->kernels[0];
+    uint64_t a = first, b = second;
+    uint32_t c = 0, threads = THREADS;
+    float d = 1;
+    void *four[] = {&a, &b, &c, &d}, *mix[] = {&a, &b, &c, &threads};
+    switch (work->shape) {
+    case EMPTY0:
+        for (uint32_t i = 0; i < launches; i++) TRY(launch(sink, kernel, NULL, 0));
+        break;
+    case EMPTY4:
+        for (uint32_t i = 0; i < launches; i++) {
+            c = i;
+            TRY(launch(sink, kernel, four, 4));
+        }
+        break;
+    case EMPTY16: {
+        uint32_t values[16];
+        void *args[16];
+        for (int j = 0; j < 16; j++) args[j] = &values[j];
+        for (uint32_t i = 0; i < launches; i++) {
+            for (int j = 0; j < 16; j++) values[j] = i;
+            TRY(launch(sink, kernel, args, 16));
+        }
+        break;
+    }
+    case CHANGING:
+        for (uint32_t i = 0; i < launches; i++) {
+            c = i + (uint32_t)run;
+            a = first + c % THREADS * 4;
+            b = second + c % THREADS * 4;
+            d = (uint16_t)c;
+            TRY(launch(sink, kernel, four, 4));
+        }
+        break;
+    case NEVER_REPEATING:
+        for (uint32_t i = 0; i < launches; i++) {
+            c = i;
+            TRY(launch(sink, work->kernels[run >> i % 64 & 1], four, 4));
+        }
+        break;
+    case CHAIN:
+        for (uint32_t i = 0; i < launches; i++) {
+            a = i % 2 ? second : first;
+            b = i % 2 ? first : second;
+            c = i;
+            TRY(launch(sink, kernel, mix, 4));
+        }
+        break;
+    }
+    return 0;
+}
+
+/* Launches one of a fan's eight kernels. */
+INLINE int issue_of_fan(const struct fan *fan, uint32_t index, launch_fn *launch, void *sink,
+                        void *kernel) {
+    uint64_t to = fan->to[index], from = fan->from[index];
+    uint32_t threads = THREADS;
+    void *args[] = {&to, &from, &index, &threads};
+    return launch(sink, kernel, args, 4);
+}
+
+#endif

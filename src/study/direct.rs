@@ -1,0 +1,60 @@
+//! The baselines in `c/direct.c`, which call the driver through its own function pointers.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::OnceLock;
+
+use anyhow::{Result, bail};
+use cuda_shim::sys::Library;
+use cuda_shim::sys::driver::{CUevent, CUfunction, CUresult, CUstream};
+
+use super::fan::Fan;
+use super::work::CWork;
+
+unsafe extern "C" {
+    fn direct_resolve(find: unsafe extern "C" fn(*const c_char) -> *mut c_void) -> *const c_char;
+    pub fn direct_launches(stream: CUstream, work: &CWork) -> CUresult;
+    pub fn direct_dependent_launches(stream: CUstream, work: &CWork) -> CUresult;
+    pub fn direct_fans(
+        mix: CUfunction,
+        streams: *const CUstream,
+        events: *const CUevent,
+        fan: &Fan,
+    ) -> CUresult;
+    pub fn direct_record_and_wait(
+        event: CUevent,
+        on: CUstream,
+        waiter: CUstream,
+        count: u32,
+    ) -> CUresult;
+    pub fn direct_streams(device: i32, count: u32) -> CUresult;
+    pub fn direct_events(device: i32, count: u32) -> CUresult;
+    pub fn direct_retains(device: i32, count: u32) -> CUresult;
+    pub fn direct_queries(address: u64, count: u32) -> CUresult;
+    pub fn direct_copies(
+        stream: CUstream,
+        device: u64,
+        host: *mut c_void,
+        bytes: usize,
+        upload: bool,
+        count: u32,
+    ) -> CUresult;
+}
+
+/// Gives the C its function pointers. Call it before any of the others.
+pub(super) fn resolve() -> Result<()> {
+    unsafe extern "C" fn find(name: *const c_char) -> *mut c_void {
+        // SAFETY: the C passes string literals.
+        let name = unsafe { CStr::from_ptr(name) };
+        Library::Driver.symbol(name).map_or(std::ptr::null_mut(), |address| address.as_ptr())
+    }
+    static MISSING: OnceLock<Option<&CStr>> = OnceLock::new();
+    // SAFETY: one thread writes the pointers, before any is read. The result is null or a literal.
+    match MISSING
+        .get_or_init(|| unsafe { direct_resolve(find).as_ref().map(|name| CStr::from_ptr(name)) })
+    {
+        Some(name) => {
+            bail!("the driver does not export {name:?}; upgrade it to CUDA 12.0 or newer")
+        }
+        None => Ok(()),
+    }
+}
