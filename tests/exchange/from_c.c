@@ -6,8 +6,8 @@
 #define EXPECT(condition)                                                       \
     do {                                                                        \
         if (!(condition)) {                                                     \
-            fprintf(stderr, "line %d: %s is false; the last error: %s\n", __LINE__, #condition, \
-                    cushim_error_message());                                    \
+            fprintf(stderr, "line %d: %s is false; the last error: %s\n",       \
+                    __LINE__, #condition, cushim_error_message());              \
             return 1;                                                           \
         }                                                                       \
     } while (0)

@@ -6,6 +6,7 @@ mod check;
 mod dist;
 mod generate;
 mod images;
+mod nanoarrow;
 mod tools;
 
 use std::path::{Path, PathBuf};

@@ -46,7 +46,7 @@ pub fn conda(specs: &[&str]) -> Result<PathBuf> {
 }
 
 /// Runs `fill` unless an earlier call with the same key ran it to the end.
-fn cached(
+pub fn cached(
     kind: &str,
     key: &[&str],
     fill: impl FnOnce(&Shell, &Path) -> Result<()>,

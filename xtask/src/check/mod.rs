@@ -3,11 +3,13 @@
 mod baseline;
 mod docs;
 mod examples;
+mod exchange;
 mod fake;
 mod images;
 mod layouts;
 mod msrv;
 mod prototypes;
+mod python;
 mod symbols;
 mod sys_probe;
 
@@ -21,10 +23,12 @@ const CHECKS: &[Check] = &[
     ("baseline", baseline::run),
     ("docs", docs::run),
     ("examples", examples::run),
+    ("exchange", exchange::run),
     ("fake", fake::run),
     ("images", images::run),
     ("layouts", layouts::run),
     ("msrv", msrv::run),
+    ("python", python::run),
     ("symbols", symbols::run),
 ];
 
