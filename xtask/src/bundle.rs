@@ -19,6 +19,7 @@ pub fn run(dir: &Path) -> Result<()> {
     let stage = stage.path();
     dist::prefix(&stage.join("prefix"))?;
     images::build_test_images(&stage.join("images"))?;
+    crate::nanoarrow::add_to_bundle(stage)?;
 
     sh.change_dir(root());
     let sources =
