@@ -7,6 +7,7 @@ fn main() {
     c().file("kernels/twins.c").compile("twins");
     exchange_tests();
     measured_callers();
+    cpp_tests();
 }
 
 /// A compiler for C99 against the public headers.
@@ -31,4 +32,31 @@ fn measured_callers() {
         std::env::var("OPT_LEVEL").unwrap_or_default()
     );
     c().files(["src/study/c/direct.c", "src/study/c/abi.c"]).opt_level(2).compile("study");
+}
+
+/// The C++ half of `tests/cpp_api.rs`, which links it by name, and the list of its tests.
+fn cpp_tests() {
+    if std::env::var("CARGO_CFG_TARGET_OS").as_deref() != Ok("linux") {
+        return;
+    }
+    println!("cargo::rerun-if-changed=tests/cpp");
+    let mut names = String::new();
+    for (library, files, flag) in [
+        ("cpp_tests", &["objects", "memory", "work"][..], "-fexceptions"),
+        ("cpp_tests_without_exceptions", &["no_exceptions"], "-fno-exceptions"),
+    ] {
+        let mut build = cc::Build::new();
+        build.cpp(true).std("c++17").include("include").flag_if_supported(flag).opt_level(0);
+        for file in files {
+            let file = format!("tests/cpp/{file}.cpp");
+            let source = std::fs::read_to_string(&file).expect("the C++ tests are in the package");
+            let tests = source.lines().filter_map(|line| line.strip_prefix("TEST("));
+            names.extend(tests.map(|rest| rest.replace(") {", " ")));
+            build.file(file);
+        }
+        build.cargo_metadata(false).compile(library);
+    }
+    let out = std::env::var("OUT_DIR").expect("cargo sets it");
+    std::fs::write(format!("{out}/cpp_tests.rs"), format!("tests! {{ {names} }}"))
+        .expect("OUT_DIR is writable");
 }

@@ -29,6 +29,8 @@ enum Task {
     Dist { dir: PathBuf },
     /// Writes a folder whose `run` script tests a GPU machine that has no Rust and no network.
     GpuBundle { dir: PathBuf },
+    /// Records today's C and Rust APIs under api/, as the ones that must not break.
+    ReleaseApi,
 }
 
 fn main() -> Result<()> {
@@ -37,6 +39,7 @@ fn main() -> Result<()> {
         Task::Check { names } => check::run(&names),
         Task::Dist { dir } => dist::run(&dir),
         Task::GpuBundle { dir } => bundle::run(&dir),
+        Task::ReleaseApi => check::released::refresh(),
     }
 }
 

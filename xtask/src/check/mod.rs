@@ -1,6 +1,9 @@
 //! Checks that need more than cargo. Each module has one `run`.
 
+mod abi;
 mod baseline;
+mod consumers;
+mod cpp;
 mod docs;
 mod examples;
 mod exchange;
@@ -8,8 +11,11 @@ mod fake;
 mod images;
 mod layouts;
 mod msrv;
+mod parity;
 mod prototypes;
 mod python;
+pub mod released;
+mod rust_api;
 mod symbols;
 mod sys_probe;
 
@@ -20,7 +26,10 @@ use anyhow::{Context, Result, ensure};
 type Check = (&'static str, fn() -> Result<()>);
 
 const CHECKS: &[Check] = &[
+    ("abi", abi::run),
     ("baseline", baseline::run),
+    ("consumers", consumers::run),
+    ("cpp", cpp::run),
     ("docs", docs::run),
     ("examples", examples::run),
     ("exchange", exchange::run),
@@ -29,6 +38,8 @@ const CHECKS: &[Check] = &[
     ("layouts", layouts::run),
     ("msrv", msrv::run),
     ("python", python::run),
+    ("parity", parity::run),
+    ("rust-api", rust_api::run),
     ("symbols", symbols::run),
 ];
 

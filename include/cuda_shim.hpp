@@ -1,0 +1,24 @@
+// The C++17 API of cuda-shim: inline wrappers over cuda_shim.h, whose comments hold each call's
+// contract. It needs no CUDA header. docs/cpp.md is the guide.
+//
+// Owners    `stream` is move-only, and is a `stream_ref`, which owns nothing and is passed by
+//           value; likewise the other objects, and `buffer<T>` and `view<T>`. Owners may be
+//           destroyed in any order.
+// Failures  They throw `cushim::error`. Without exceptions they print and abort, unless an
+//           `error_trap` takes them. Leave out each function's last argument, the caller's location.
+// Sizes     They count elements, not bytes.
+// Work      The shim tracks no GPU work. Keep memory allocated until its work has finished.
+#ifndef CUDA_SHIM_HPP
+#define CUDA_SHIM_HPP
+
+#include "cuda_shim/barrier.hpp"
+#include "cuda_shim/batch.hpp"
+#include "cuda_shim/buffer.hpp"
+#include "cuda_shim/device.hpp"
+#include "cuda_shim/exchange.hpp"
+#include "cuda_shim/graph.hpp"
+#include "cuda_shim/image.hpp"
+#include "cuda_shim/module.hpp"
+#include "cuda_shim/pointer_info.hpp"
+
+#endif

@@ -1,0 +1,183 @@
+// Typed buffers of every kind of memory.
+#ifndef CUDA_SHIM_BUFFER_HPP
+#define CUDA_SHIM_BUFFER_HPP
+
+#include "pool.hpp"
+#include "view.hpp"
+
+namespace cushim {
+inline namespace CUSHIM_MODE_ {
+
+/// Where a buffer's memory came from, which says how it is released.
+enum class allocator {
+    foreign = CUSHIM_ALLOCATOR_FOREIGN,
+    device = CUSHIM_ALLOCATOR_DEVICE,
+    pool = CUSHIM_ALLOCATOR_POOL,
+    pinned = CUSHIM_ALLOCATOR_PINNED,
+    registered = CUSHIM_ALLOCATOR_REGISTERED,
+    managed = CUSHIM_ALLOCATOR_MANAGED,
+    ipc = CUSHIM_ALLOCATOR_IPC,
+};
+
+/// How to allocate pinned memory.
+class pinned_options {
+public:
+    /// Pins the memory for every context.
+    pinned_options &portable() noexcept { return options_.portable = 1, *this; }
+    /// Uncached memory, for data that the host only writes.
+    pinned_options &write_combined() noexcept { return options_.write_combined = 1, *this; }
+
+    const cushim_pinned_options *get() const noexcept { return &options_; }
+
+private:
+    cushim_pinned_options options_ = CUSHIM_INIT(cushim_pinned_options);
+};
+
+template <class T>
+struct pitched_buffer;
+
+/// Elements in any kind of CUDA memory. Memory that the host can reach starts zeroed.
+template <class T>
+class buffer : public detail::owner<view<T>, cushim_buffer_destroy> {
+    using base = detail::owner<view<T>, cushim_buffer_destroy>;
+
+public:
+    using base::base;
+
+    /// Device memory with whatever it held before. Destroying it waits for the context's work.
+    static buffer device(context_ref context, size_t count, caller at = {}) {
+        return make(count, at, cushim_buffer_device, context.get());
+    }
+    /// Device memory that holds a copy of `host`, made in `stream`'s order. Waits for the copy.
+    static buffer from_host(stream_ref stream, host_span<const T> host, caller at = {}) {
+        return make(host.size(), at, cushim_buffer_from_slice, stream.get(), host.data());
+    }
+    /// Device memory for `height` rows of `width` elements, each row suitably aligned.
+    static pitched_buffer<T> pitched(context_ref context, size_t width, size_t height,
+                                     caller at = {}) {
+        static_assert(256 % sizeof(T) == 0, "a pitch may not be a whole number of these elements");
+        size_t pitch = 0;
+        buffer rows = make(width, at, [&](size_t bytes, cushim_buffer **out) {
+            return cushim_buffer_pitched(context.get(), bytes, height, &pitch, out);
+        });
+        return {static_cast<buffer &&>(rows), pitch / sizeof(T)};
+    }
+    /// Page-locked host memory, which asynchronous copies need in order not to block.
+    static buffer pinned(context_ref context, size_t count, caller at = {}) {
+        return make(count, at, cushim_buffer_pinned, context.get());
+    }
+    static buffer pinned_with(context_ref context, size_t count, const pinned_options &options,
+                              caller at = {}) {
+        return make(count, at, [&](size_t bytes, cushim_buffer **out) {
+            return cushim_buffer_pinned_with(context.get(), bytes, options.get(), out);
+        });
+    }
+    /// Host memory that kernels use in place.
+    static buffer mapped(context_ref context, size_t count, caller at = {}) {
+        return make(count, at, cushim_buffer_mapped, context.get());
+    }
+    /// Memory that the driver moves between the host and devices.
+    static buffer managed(context_ref context, size_t count, caller at = {}) {
+        return make(count, at, cushim_buffer_managed, context.get());
+    }
+    /// Page-locks and maps your own memory, which outlives the buffer. `buffer<const T>` registers
+    /// it read-only.
+    static buffer registered(context_ref context, host_span<T> host, caller at = {}) {
+        auto allowed = static_cast<int>(std::is_const_v<T> ? access::read_only : access::read_write);
+        return make(host.size(), at, [&](size_t bytes, cushim_buffer **out) {
+            return cushim_buffer_register(context.get(), untyped(host.data()), bytes, allowed, out);
+        });
+    }
+    /// Memory from the device's current pool, allocated and freed in `stream`'s order. A capturing
+    /// stream is refused.
+    static buffer pooled(stream_ref stream, size_t count, caller at = {}) {
+        return make(count, at, cushim_buffer_pooled, stream.get());
+    }
+    static buffer pooled_in(pool_ref pool, stream_ref stream, size_t count, caller at = {}) {
+        return make(count, at, cushim_buffer_pooled_in, pool.get(), stream.get());
+    }
+    /// Other code's CUDA memory, which outlives the buffer. The range is checked.
+    static buffer borrow(T *start, size_t count, caller at = {}) {
+        return make(count, at, cushim_buffer_borrow, untyped(start));
+    }
+    /// A whole allocation, which nobody else then releases.
+    static buffer adopt(context_ref context, T *start, size_t count, cushim::allocator source,
+                        caller at = {}) {
+        return make(count, at, [&](size_t bytes, cushim_buffer **out) {
+            return cushim_buffer_adopt(context.get(), untyped(start), bytes,
+                                       static_cast<int>(source), out);
+        });
+    }
+    /// Another process's buffer, which must hold a whole number of elements.
+    static buffer open_ipc(context_ref context, const cushim_ipc_memory &handle, caller at = {}) {
+        return from_bytes(
+            detail::result<cushim_buffer *>(at, cushim_buffer_open_ipc, context.get(), &handle), at);
+    }
+    /// Takes over a buffer from the C API, and fails unless it is whole, aligned elements.
+    static buffer from_bytes(cushim_buffer *bytes, caller at = {}) {
+        buffer typed(bytes);
+        size_t size = bytes ? cushim_buffer_len(bytes) : 0;
+        if (size % sizeof(T) == 0 && reinterpret_cast<uintptr_t>(typed.ptr()) % alignof(T) == 0) {
+            return typed;
+        }
+        detail::refuse(at.file, at.line, "the %zu bytes at %p are not whole, aligned elements of %zu",
+                       size, untyped(typed.ptr()), sizeof(T));
+        return buffer();
+    }
+
+    cushim::allocator allocator() const noexcept {
+        return cushim::allocator(cushim_buffer_allocator(this->get()));
+    }
+    /// What another process gives to `open_ipc`.
+    cushim_ipc_memory export_ipc(caller at = {}) const {
+        return detail::result<cushim_ipc_memory>(at, cushim_buffer_export_ipc, this->get());
+    }
+    /// Chooses the stream in whose order a pool buffer is freed.
+    void free_on(stream_ref stream, caller at = {}) {
+        check(cushim_buffer_free_on(this->get(), stream.get()), at);
+    }
+    /// Makes a borrowed buffer hold `keeper`, such as a `std::shared_ptr`, until it is destroyed.
+    template <class Keeper>
+    void keep_alive(Keeper keeper, caller at = {}) {
+        auto *held = new Keeper(static_cast<Keeper &&>(keeper));
+        auto let_go = [](void *data) noexcept { delete static_cast<Keeper *>(data); };
+        int status = cushim_buffer_keep_alive(this->get(), let_go, held);
+        if (status != CUSHIM_SUCCESS) delete held;
+        check(status, at);
+    }
+    /// The same memory, which copies and fills now refuse to write, through the C API too.
+    buffer<const T> into_read_only(caller at = {}) && {
+        check(cushim_buffer_into_read_only(this->get()), at);
+        return buffer<const T>(this->release());
+    }
+    buffer<unsigned char> into_bytes() && noexcept {
+        static_assert(!std::is_const_v<T>, "the elements are const");
+        return buffer<unsigned char>(this->release());
+    }
+    /// Gives up the memory, for you to release as `allocator` said.
+    released<void> into_raw(caller at = {}) && {
+        return detail::into_raw(cushim_buffer_into_raw, this->release(), at);
+    }
+
+private:
+    static void *untyped(const T *start) noexcept { return const_cast<std::remove_cv_t<T> *>(start); }
+
+    template <class Function, class... Args>
+    static buffer make(size_t count, caller at, Function function, Args... args) {
+        if (!detail::fits<T>(count, at)) return buffer();
+        return buffer(detail::result<cushim_buffer *>(at, function, args..., count * sizeof(T)));
+    }
+};
+
+/// What `buffer::pitched` gives.
+template <class T>
+struct pitched_buffer {
+    buffer<T> rows;
+    /// The elements from the start of one row to the next.
+    size_t pitch;
+};
+
+}  // namespace CUSHIM_MODE_
+}  // namespace cushim
+
+#endif

@@ -1,0 +1,128 @@
+// The driver, and contexts.
+#ifndef CUDA_SHIM_CONTEXT_HPP
+#define CUDA_SHIM_CONTEXT_HPP
+
+#include "owner.hpp"
+
+namespace cushim {
+inline namespace CUSHIM_MODE_ {
+
+class device;
+
+/// The version of the library that is running, in the form of `CUSHIM_VERSION`.
+inline uint32_t version() noexcept { return cushim_version(); }
+
+/// Loads and initialises the driver. Calls that need it do this themselves.
+inline void init(caller at = {}) { check(cushim_init(), at); }
+
+/// The newest CUDA version that the driver supports, as `1000 * major + 10 * minor`.
+inline uint32_t driver_version(caller at = {}) {
+    return detail::result<uint32_t>(at, cushim_driver_version);
+}
+
+/// A driver function that the shim does not wrap: `driver_symbol<decltype(cuMemMap)>("cuMemMap")`.
+template <class Function>
+Function *driver_symbol(const char *name, caller at = {}) {
+    return reinterpret_cast<Function *>(detail::result<void *>(at, cushim_driver_symbol, name));
+}
+
+/// The priorities that a stream may have. The most urgent is the lowest number.
+struct priority_range {
+    int most_urgent, least_urgent;
+};
+
+/// Keeps a context current on this thread until the end of the scope.
+class [[nodiscard]] context_guard {
+public:
+    context_guard(const context_guard &) = delete;
+    context_guard &operator=(const context_guard &) = delete;
+    ~context_guard() { cushim_context_guard_pop(guard_); }
+
+    /// Restores the earlier context now and, unlike the destructor, reports a failure.
+    void pop(caller at = {}) {
+        cushim_context_guard *guard = guard_;
+        guard_ = nullptr;
+        check(cushim_context_guard_pop(guard), at);
+    }
+
+private:
+    friend class context_ref;
+    explicit context_guard(cushim_context_guard *guard) noexcept : guard_(guard) {}
+
+    cushim_context_guard *guard_;
+};
+
+/// A context that something else keeps alive.
+class context_ref : public detail::ref<cushim_context> {
+public:
+    using ref::ref;
+
+    CUctx_st *raw() const noexcept { return cushim_context_raw(get()); }
+    inline cushim::device device() const noexcept;
+
+    /// Makes this the thread's current context. Only raw calls and other libraries need that.
+    void bind(caller at = {}) const { check(cushim_context_bind(get()), at); }
+    /// `bind`, until the guard ends.
+    context_guard push(caller at = {}) const {
+        return context_guard(detail::result<cushim_context_guard *>(at, cushim_context_push, get()));
+    }
+    [[nodiscard]] bool is_current(caller at = {}) const {
+        return detail::result<bool>(at, cushim_context_is_current, get());
+    }
+    /// Waits for all work in the context.
+    void synchronize(caller at = {}) const { check(cushim_context_synchronize(get()), at); }
+    cushim::priority_range priority_range(caller at = {}) const {
+        cushim::priority_range range{};
+        check(cushim_context_priority_range(get(), &range.most_urgent, &range.least_urgent), at);
+        return range;
+    }
+    /// Lets this context's kernels reach `peer`'s memory.
+    void enable_peer_access(context_ref peer, caller at = {}) const {
+        check(cushim_context_enable_peer_access(get(), peer.get()), at);
+    }
+    void disable_peer_access(context_ref peer, caller at = {}) const {
+        check(cushim_context_disable_peer_access(get(), peer.get()), at);
+    }
+
+    friend bool operator==(context_ref a, context_ref b) noexcept {
+        return cushim_context_equals(a.get(), b.get());
+    }
+    friend bool operator!=(context_ref a, context_ref b) noexcept { return !(a == b); }
+};
+
+/// A reference to a context, which keeps it alive. `device::primary_context` gives one.
+class context : public detail::owner<context_ref, cushim_context_destroy> {
+public:
+    using owner::owner;
+
+    /// Another reference to the same context.
+    static context clone(context_ref other, caller at = {}) {
+        return context(detail::result<c_type *>(at, cushim_context_clone, other.get()));
+    }
+    /// A context that other code made. Unless it is a primary one, it must outlive its objects.
+    static context borrow(CUctx_st *raw, caller at = {}) {
+        return context(detail::result<c_type *>(at, cushim_context_borrow, raw));
+    }
+};
+
+/// What `into_raw` gives: a driver handle for you to destroy, and the context that keeps it valid.
+template <class Raw>
+struct [[nodiscard]] released {
+    Raw *raw;
+    cushim::context context;
+};
+
+namespace detail {
+template <class Object, class Raw>
+released<Raw> into_raw(int (*function)(Object *, Raw **, cushim_context **), Object *object,
+                       caller at) {
+    Raw *raw = nullptr;
+    context keeper(result<cushim_context *>(at, function, object, &raw));
+    return {raw, static_cast<context &&>(keeper)};
+}
+}  // namespace detail
+
+}  // namespace CUSHIM_MODE_
+}  // namespace cushim
+
+#endif

@@ -1,0 +1,89 @@
+// Events.
+#ifndef CUDA_SHIM_EVENT_HPP
+#define CUDA_SHIM_EVENT_HPP
+
+#include "context.hpp"
+
+namespace cushim {
+inline namespace CUSHIM_MODE_ {
+
+class stream_ref;
+
+/// How to create an event. Unless asked, it only orders work.
+class event_options {
+public:
+    /// Keeps the time of each record, which makes recording several times dearer.
+    event_options &timing() noexcept { return options_.timing = 1, *this; }
+    /// Makes `synchronize` sleep instead of spinning.
+    event_options &blocking_sync() noexcept { return options_.blocking_sync = 1, *this; }
+    /// Allows `export_ipc`.
+    event_options &interprocess() noexcept { return options_.interprocess = 1, *this; }
+
+    const cushim_event_options *get() const noexcept { return &options_; }
+
+private:
+    cushim_event_options options_ = CUSHIM_INIT(cushim_event_options);
+};
+
+/// An event that something else owns.
+class event_ref : public detail::ref<cushim_event> {
+public:
+    using ref::ref;
+
+    CUevent_st *raw() const noexcept { return cushim_event_raw(get()); }
+    context_ref context() const noexcept { return context_ref(cushim_event_context(get())); }
+
+    /// Moves the event to the end of the work now queued on `stream`.
+    inline void record(stream_ref stream, caller at = {}) const;
+    /// Whether the work before the latest record has finished.
+    [[nodiscard]] bool query(caller at = {}) const {
+        return detail::result<bool>(at, cushim_event_query, get());
+    }
+    void synchronize(caller at = {}) const { check(cushim_event_synchronize(get()), at); }
+    /// Waits at most a `std::chrono::duration`, and tells whether the work finished.
+    template <class Duration>
+    [[nodiscard]] bool synchronize_timeout(Duration limit, caller at = {}) const {
+        return detail::result<bool>(at, cushim_event_synchronize_timeout, get(),
+                                    detail::nanoseconds(limit));
+    }
+    /// Both events must keep time, and have been reached.
+    float elapsed_ms_since(event_ref start, caller at = {}) const {
+        return detail::result<float>(at, cushim_event_elapsed_ms_since, get(), start.get());
+    }
+    /// What another process gives to `event::open_ipc`.
+    cushim_ipc_event export_ipc(caller at = {}) const {
+        return detail::result<cushim_ipc_event>(at, cushim_event_export_ipc, get());
+    }
+};
+
+/// A point in a stream's work, which the host and other streams can wait for.
+class event : public detail::owner<event_ref, cushim_event_destroy> {
+public:
+    using owner::owner;
+    explicit event(context_ref context, caller at = {})
+        : owner(detail::result<c_type *>(at, cushim_event_create, context.get())) {}
+    event(context_ref context, const event_options &options, caller at = {})
+        : owner(detail::result<c_type *>(at, cushim_event_with_options, context.get(),
+                                         options.get())) {}
+
+    /// Other code's event, which outlives the result.
+    static event borrow(context_ref context, CUevent_st *raw, caller at = {}) {
+        return event(detail::result<c_type *>(at, cushim_event_borrow, context.get(), raw));
+    }
+    /// An event that nobody else then destroys.
+    static event adopt(context_ref context, CUevent_st *raw, caller at = {}) {
+        return event(detail::result<c_type *>(at, cushim_event_adopt, context.get(), raw));
+    }
+    /// Another process's event, which outlives the result.
+    static event open_ipc(context_ref context, const cushim_ipc_event &handle, caller at = {}) {
+        return event(detail::result<c_type *>(at, cushim_event_open_ipc, context.get(), &handle));
+    }
+    released<CUevent_st> into_raw(caller at = {}) && {
+        return detail::into_raw(cushim_event_into_raw, release(), at);
+    }
+};
+
+}  // namespace CUSHIM_MODE_
+}  // namespace cushim
+
+#endif

@@ -1,0 +1,154 @@
+// Capture and graphs. One thread at a time uses a graph.
+#ifndef CUDA_SHIM_GRAPH_HPP
+#define CUDA_SHIM_GRAPH_HPP
+
+#include "kernel.hpp"
+
+namespace cushim {
+inline namespace CUSHIM_MODE_ {
+
+/// How an update went. After a refusal nothing has changed, and you can instantiate again.
+enum class update_result {
+    applied = CUSHIM_UPDATE_APPLIED,
+    refused_topology = CUSHIM_UPDATE_REFUSED_TOPOLOGY,
+    refused_node_type = CUSHIM_UPDATE_REFUSED_NODE_TYPE,
+    refused_kernel = CUSHIM_UPDATE_REFUSED_KERNEL,
+    refused_parameters = CUSHIM_UPDATE_REFUSED_PARAMETERS,
+    refused_other = CUSHIM_UPDATE_REFUSED_OTHER,
+};
+
+class graph_exec;
+
+/// A graph that something else owns.
+class graph_ref : public detail::ref<cushim_graph> {
+public:
+    using ref::ref;
+
+    CUgraph_st *raw() const noexcept { return cushim_graph_raw(get()); }
+    context_ref context() const noexcept { return context_ref(cushim_graph_context(get())); }
+
+    /// How many nodes there are. Unless `out` is empty, it gets them, in no promised order.
+    size_t nodes(host_span<node> out = {}, caller at = {}) const {
+        return detail::result<size_t>(at, cushim_graph_nodes, get(), out.size(), out.data());
+    }
+    /// Writes the graph to a file, replacing it, in Graphviz's DOT language.
+    void write_dot(const char *path, caller at = {}) const {
+        check(cushim_graph_write_dot(get(), path), at);
+    }
+    [[nodiscard]] inline graph_exec instantiate(caller at = {}) const;
+};
+
+/// A description of work, from a capture.
+class graph : public detail::owner<graph_ref, cushim_graph_destroy> {
+public:
+    using owner::owner;
+
+    /// Other code's graph, which outlives the result and its executables.
+    static graph borrow(context_ref context, CUgraph_st *raw, caller at = {}) {
+        return graph(detail::result<c_type *>(at, cushim_graph_borrow, context.get(), raw));
+    }
+    /// A graph that nobody else then destroys.
+    static graph adopt(context_ref context, CUgraph_st *raw, caller at = {}) {
+        return graph(detail::result<c_type *>(at, cushim_graph_adopt, context.get(), raw));
+    }
+    released<CUgraph_st> into_raw(caller at = {}) && {
+        return detail::into_raw(cushim_graph_into_raw, release(), at);
+    }
+};
+
+/// An executable graph that something else owns.
+class graph_exec_ref : public detail::ref<cushim_graph_exec> {
+public:
+    using ref::ref;
+
+    CUgraphExec_st *raw() const noexcept { return cushim_graph_exec_raw(get()); }
+    context_ref context() const noexcept { return context_ref(cushim_graph_exec_context(get())); }
+
+    /// Sends the graph to the device now, so that its first launch is as quick as later ones.
+    void upload(stream_ref stream, caller at = {}) const {
+        check(cushim_graph_exec_upload(get(), stream.get()), at);
+    }
+    /// Queues the whole graph. What it uses must stay allocated until it has finished.
+    void launch(stream_ref stream, caller at = {}) const {
+        check(cushim_graph_exec_launch(get(), stream.get()), at);
+    }
+
+    /// Makes later launches do the work of `work`, which has the same shape as the original.
+    [[nodiscard]] update_result update(graph_ref work, caller at = {}) const {
+        return outcome(at, cushim_graph_exec_update, work.get());
+    }
+    /// Makes later launches run this launch at `target`, a kernel node of the original graph.
+    template <class... Args>
+    [[nodiscard]] update_result update_kernel(node target, const kernel_ref<Args...> &kernel,
+                                              const detail::config_here &shape,
+                                              const detail::given<Args> &...args) const {
+        detail::addresses<Args...> all(args...);
+        return outcome(shape.at, cushim_graph_exec_update_kernel, target, kernel.get(), shape.config,
+                       &all.list[0], sizeof...(Args));
+    }
+    [[nodiscard]] update_result update_kernel_raw(node target, any_kernel_ref kernel,
+                                                  const launch_config &config, argument_list args,
+                                                  caller at = {}) const {
+        return outcome(at, cushim_graph_exec_update_kernel, target, kernel.get(), &config,
+                       args.data(), args.size());
+    }
+
+private:
+    template <class Function, class... Args>
+    update_result outcome(caller at, Function function, Args... args) const {
+        // A failure that a trap takes must not read as applied.
+        int out = CUSHIM_UPDATE_REFUSED_OTHER;
+        check(function(get(), args..., &out), at);
+        return update_result(out);
+    }
+};
+
+/// A graph that is ready to launch. It may be updated or destroyed while earlier launches run.
+class graph_exec : public detail::owner<graph_exec_ref, cushim_graph_exec_destroy> {
+public:
+    using owner::owner;
+
+    /// Other code's executable graph, which outlives the result.
+    static graph_exec borrow(context_ref context, CUgraphExec_st *raw, caller at = {}) {
+        return graph_exec(detail::result<c_type *>(at, cushim_graph_exec_borrow, context.get(), raw));
+    }
+    /// An executable graph that nobody else then destroys.
+    static graph_exec adopt(context_ref context, CUgraphExec_st *raw, caller at = {}) {
+        return graph_exec(detail::result<c_type *>(at, cushim_graph_exec_adopt, context.get(), raw));
+    }
+    released<CUgraphExec_st> into_raw(caller at = {}) && {
+        return detail::into_raw(cushim_graph_exec_into_raw, release(), at);
+    }
+};
+
+inline graph_exec graph_ref::instantiate(caller at) const {
+    return graph_exec(detail::result<cushim_graph_exec *>(at, cushim_graph_instantiate, get()));
+}
+
+inline graph stream_ref::end_capture(caller at) const {
+    return graph(detail::result<cushim_graph *>(at, cushim_stream_end_capture, get()));
+}
+
+template <class Record>
+graph stream_ref::capture(Record &&record, caller at) const {
+    if (int status = cushim_stream_begin_capture(get(), CUSHIM_CAPTURE_MODE_THREAD_LOCAL)) {
+        check(status, at);
+        return {};
+    }
+    struct ender {
+        cushim_stream *capturing;
+        ~ender() {
+            cushim_graph *unfinished = nullptr;
+            if (capturing) cushim_stream_end_capture(capturing, &unfinished);
+            cushim_graph_destroy(unfinished);
+        }
+    } on_throw{get()};
+    record();
+    on_throw.capturing = nullptr;
+    return end_capture(at);
+}
+
+}  // namespace CUSHIM_MODE_
+}  // namespace cushim
+
+#endif

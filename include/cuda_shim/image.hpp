@@ -1,0 +1,59 @@
+// Reading PTX, cubins and fatbins, with no driver.
+#ifndef CUDA_SHIM_IMAGE_HPP
+#define CUDA_SHIM_IMAGE_HPP
+
+#include "device.hpp"
+#include "names.hpp"
+
+namespace cushim {
+inline namespace CUSHIM_MODE_ {
+
+enum class image_format {
+    ptx = CUSHIM_FORMAT_PTX,
+    cubin = CUSHIM_FORMAT_CUBIN,
+    fatbin = CUSHIM_FORMAT_FATBIN,
+};
+
+/// Whether an entry suits a GPU and driver.
+enum class verdict { no = 0, yes = 1, only_the_driver_can_tell = -1 };
+
+/// An image that something else owns. A `driver` is as `driver_version` gives it, or 0 for any.
+class image_ref : public detail::ref<cushim_image> {
+public:
+    using ref::ref;
+
+    image_format format() const noexcept { return image_format(cushim_image_format(get())); }
+    /// How many entries there are. PTX and cubins have one.
+    size_t entries() const noexcept { return cushim_image_entries(get()); }
+    cushim_image_entry_info entry(size_t index, caller at = {}) const {
+        return detail::sized_result<cushim_image_entry_info>(at, cushim_image_entry, get(), index);
+    }
+    verdict entry_runs_on(size_t index, compute_capability gpu, uint32_t driver = 0,
+                          caller at = {}) const {
+        return verdict(detail::result<int>(at, cushim_image_entry_runs_on, get(), index, gpu.major,
+                                           gpu.minor, driver));
+    }
+    names kernel_names(caller at = {}) const {
+        return names(detail::result<cushim_names *>(at, cushim_image_kernel_names, get()));
+    }
+    /// Fails, and says how to rebuild, if the image can't run on such a GPU.
+    void check(compute_capability gpu, uint32_t driver = 0, caller at = {}) const {
+        cushim::check(cushim_image_check(get(), gpu.major, gpu.minor, driver), at);
+    }
+};
+
+/// PTX, a cubin or a fatbin that has been read and checked.
+class image : public detail::owner<image_ref, cushim_image_destroy> {
+public:
+    using owner::owner;
+
+    /// The bytes are not copied: keep them, unchanged, for as long as the image.
+    static image parse(const void *bytes, size_t size, caller at = {}) {
+        return image(detail::result<c_type *>(at, cushim_image_parse, bytes, size));
+    }
+};
+
+}  // namespace CUSHIM_MODE_
+}  // namespace cushim
+
+#endif

@@ -1,0 +1,215 @@
+// Kernels and launches.
+#ifndef CUDA_SHIM_KERNEL_HPP
+#define CUDA_SHIM_KERNEL_HPP
+
+#include "stream.hpp"
+
+namespace cushim {
+inline namespace CUSHIM_MODE_ {
+
+template <class... Args>
+class kernel;
+
+/// A size in up to three dimensions: a number, `{x, y}`, `{x, y, z}`, or CUDA's `dim3`.
+struct extent : cushim_dim3 {
+    constexpr extent(uint32_t width, uint32_t height = 1, uint32_t depth = 1) noexcept
+        : cushim_dim3{width, height, depth} {}
+    template <class Dim3, class = decltype(Dim3::z)>
+    constexpr extent(const Dim3 &from) noexcept : cushim_dim3{from.x, from.y, from.z} {}
+};
+
+/// What goes between `<<<` and `>>>`, less the stream.
+struct launch_config : cushim_launch_config {
+    constexpr launch_config(extent blocks, extent threads, uint32_t shared = 0) noexcept
+        : cushim_launch_config{blocks, threads, shared} {}
+
+    /// Enough blocks of `threads` to give each of `elements` a thread, and at least one.
+    static launch_config for_elements(uint32_t elements, uint32_t threads) noexcept {
+        cushim_launch_config config = cushim_launch_config_for_elements(elements, threads);
+        return {config.grid, config.block};
+    }
+};
+
+/// The less common ways to launch, for which a kernel must be written.
+class launch_options {
+public:
+    /// Makes all blocks resident at once, so that the kernel can synchronise its grid.
+    launch_options &cooperative() noexcept { return options_.cooperative = 1, *this; }
+    /// Lets the kernel start before the one ahead of it has finished.
+    launch_options &dependent() noexcept { return options_.dependent = 1, *this; }
+    /// Groups the blocks into clusters of this shape, which must divide the grid.
+    launch_options &cluster(extent blocks) noexcept { return options_.cluster = blocks, *this; }
+    /// A priority in place of the stream's.
+    launch_options &priority(int value) noexcept {
+        options_.has_priority = 1;
+        return options_.priority = value, *this;
+    }
+
+    const cushim_launch_options *get() const noexcept { return &options_; }
+
+private:
+    cushim_launch_options options_ = CUSHIM_INIT(cushim_launch_options);
+};
+
+/// The block size that keeps the most threads resident, and the fewest blocks that fill the device.
+struct occupancy {
+    uint32_t grid, block;
+};
+
+/// The address of each argument of a launch.
+using argument_list = host_span<void *const>;
+
+namespace detail {
+/// A `launch_config` and the caller's location, for where no default argument can follow a pack.
+class config_here {
+public:
+    config_here(const launch_config &given, caller here = {}) noexcept : config(&given), at(here) {}
+    config_here(extent blocks, extent threads, uint32_t shared = 0, caller here = {}) noexcept
+        : config(&written_), at(here), written_{blocks, threads, shared} {}
+    config_here(const config_here &) = delete;
+
+    const cushim_launch_config *config;
+    caller at;
+
+private:
+    cushim_launch_config written_;
+};
+
+/// Keeps a parameter out of deduction, so that its argument converts to the kernel's type.
+template <class T>
+using given = std::enable_if_t<true, T>;
+
+template <class... Args>
+struct signature {
+    static_assert((std::is_trivially_copyable_v<Args> && ...),
+                  "a kernel's arguments must be trivially copyable, and not references");
+    // Never of length zero.
+    static constexpr size_t sizes[sizeof...(Args) + !sizeof...(Args)] = {sizeof(Args)...};
+};
+
+/// The addresses of arguments that outlive it.
+template <class... Args>
+struct addresses {
+    explicit addresses(const Args &...args) noexcept
+        : list{const_cast<void *>(static_cast<const void *>(__builtin_addressof(args)))...} {}
+
+    void *list[sizeof...(Args) + !sizeof...(Args)];
+};
+}  // namespace detail
+
+/// A kernel that something else owns, whatever its arguments.
+class any_kernel_ref : public detail::ref<cushim_kernel> {
+public:
+    using ref::ref;
+
+    CUfunc_st *raw() const noexcept { return cushim_kernel_raw(get()); }
+    context_ref context() const noexcept { return context_ref(cushim_kernel_context(get())); }
+    const char *name() const noexcept { return cushim_kernel_name(get()); }
+
+    /// The kernel with a signature, whose count and sizes are checked against the driver's.
+    template <class... Args>
+    [[nodiscard]] kernel<Args...> bind(caller at = {}) const {
+        return kernel<Args...>(detail::result<c_type *>(
+            at, cushim_kernel_declare, get(), &detail::signature<Args...>::sizes[0], sizeof...(Args)));
+    }
+    /// Each argument's size in bytes. Its `data()` is null on a driver before 12.4, which can't tell.
+    host_span<const size_t> argument_sizes(caller at = {}) const {
+        const size_t *sizes = nullptr;
+        size_t count = detail::result<size_t>(at, cushim_kernel_argument_sizes, get(), &sizes);
+        return {sizes, sizes ? count : 0};
+    }
+
+    /// Any `CUfunction_attribute`.
+    int attribute(int which, caller at = {}) const {
+        return detail::result<int>(at, cushim_kernel_attribute, get(), which);
+    }
+    void set_attribute(int which, int value, caller at = {}) const {
+        check(cushim_kernel_set_attribute(get(), which, value), at);
+    }
+    /// Allows launches with up to `bytes` of dynamic shared memory, in place of 48 KiB.
+    void set_max_shared_bytes(uint32_t bytes, caller at = {}) const {
+        check(cushim_kernel_set_max_shared_bytes(get(), bytes), at);
+    }
+    /// How many blocks of `block` threads one multiprocessor holds at once.
+    uint32_t max_active_blocks(uint32_t block, uint32_t shared_bytes = 0, caller at = {}) const {
+        return detail::result<uint32_t>(at, cushim_kernel_max_active_blocks, get(), block,
+                                        shared_bytes);
+    }
+    occupancy best_occupancy(uint32_t shared_bytes = 0, caller at = {}) const {
+        occupancy best{};
+        check(cushim_kernel_best_occupancy(get(), shared_bytes, &best.grid, &best.block), at);
+        return best;
+    }
+
+    /// Launches with arguments that are known only at run time. Only their number is checked.
+    void launch_raw(stream_ref stream, const launch_config &config, argument_list args,
+                    caller at = {}) const {
+        check(cushim_kernel_launch(get(), stream.get(), &config, args.data(), args.size()), at);
+    }
+    void launch_raw_with(stream_ref stream, const launch_config &config,
+                         const launch_options &options, argument_list args, caller at = {}) const {
+        check(cushim_kernel_launch_with(get(), stream.get(), &config, options.get(), args.data(),
+                                        args.size()),
+              at);
+    }
+};
+
+/// A kernel that takes `Args`, and that something else owns.
+template <class... Args>
+class kernel_ref : public any_kernel_ref {
+public:
+    using any_kernel_ref::any_kernel_ref;
+
+    /// Queues the kernel. The arguments convert as they do for any function. The memory that it
+    /// uses must stay allocated until it has finished.
+    void launch(stream_ref stream, const launch_config &config, const Args &...args,
+                caller at = {}) const {
+        detail::addresses<Args...> all(args...);
+        launch_raw(stream, config, {&all.list[0], sizeof...(Args)}, at);
+    }
+    void launch_with(stream_ref stream, const launch_config &config, const launch_options &options,
+                     const Args &...args, caller at = {}) const {
+        detail::addresses<Args...> all(args...);
+        launch_raw_with(stream, config, options, {&all.list[0], sizeof...(Args)}, at);
+    }
+};
+
+/// A `__global__` function whose arguments are not declared. It keeps its module loaded.
+class any_kernel : public detail::owner<any_kernel_ref, cushim_kernel_destroy> {
+public:
+    using owner::owner;
+
+    /// Another handle to the same kernel.
+    static any_kernel clone(any_kernel_ref other, caller at = {}) {
+        return any_kernel(detail::result<c_type *>(at, cushim_kernel_clone, other.get()));
+    }
+    /// Other code's `CUfunction` or `cudaFunction_t`, which outlives the result.
+    static any_kernel borrow(context_ref context, CUfunc_st *raw, caller at = {}) {
+        return any_kernel(detail::result<c_type *>(at, cushim_kernel_borrow, context.get(), raw));
+    }
+};
+
+/// A `__global__` function that takes `Args`. It keeps its module loaded.
+template <class... Args>
+class kernel : public detail::owner<kernel_ref<Args...>, cushim_kernel_destroy> {
+    using base = detail::owner<kernel_ref<Args...>, cushim_kernel_destroy>;
+
+public:
+    using base::base;
+};
+
+#ifdef CUSHIM_KERNEL_OF
+/// One of the program's own `__global__` functions, in code that nvcc compiles.
+template <class... Args>
+[[nodiscard]] static kernel<Args...> kernel_of(context_ref context, void (*function)(Args...),
+                                               caller at = {}) {
+    cushim_kernel *found = nullptr;
+    check(CUSHIM_KERNEL_OF(context.get(), function, &found), at);
+    return kernel<Args...>(found);
+}
+#endif
+
+}  // namespace CUSHIM_MODE_
+}  // namespace cushim
+
+#endif

@@ -1,0 +1,298 @@
+// Streams, with their copies and fills.
+#ifndef CUDA_SHIM_STREAM_HPP
+#define CUDA_SHIM_STREAM_HPP
+
+#include "device.hpp"
+#include "event.hpp"
+#include "host_span.hpp"
+
+namespace cushim {
+inline namespace CUSHIM_MODE_ {
+
+class graph;
+template <class T>
+class view;
+
+/// Whose raw calls spoil a capture, if they would fall outside it.
+enum class capture_mode {
+    this_thread = CUSHIM_CAPTURE_MODE_THREAD_LOCAL,
+    global = CUSHIM_CAPTURE_MODE_GLOBAL,
+    relaxed = CUSHIM_CAPTURE_MODE_RELAXED,
+};
+
+enum class capture_status {
+    none = CUSHIM_CAPTURE_STATUS_NONE,
+    active = CUSHIM_CAPTURE_STATUS_ACTIVE,
+    invalidated = CUSHIM_CAPTURE_STATUS_INVALIDATED,
+};
+
+/// A node of a graph, which is also a `CUgraphNode`.
+using node = CUgraphNode_st *;
+
+/// The shape of a 2D copy, in elements. A pitch runs from the start of one row to the next.
+struct rectangle {
+    size_t width, height, to_pitch, from_pitch;
+};
+
+namespace detail {
+/// Gives `copy` the shape in bytes, if it stays within `to` and `from` elements.
+template <class T, class Copy>
+void copy_2d(const rectangle &shape, size_t to, size_t from, caller at, Copy copy) {
+    auto within = [&](size_t size, size_t pitch) {
+        if (shape.width == 0 || shape.height == 0) return true;
+        return shape.width <= size && (pitch == 0 || shape.height - 1 <= (size - shape.width) / pitch);
+    };
+    if (!within(to, shape.to_pitch) || !within(from, shape.from_pitch)) {
+        return refuse(at.file, at.line,
+                      "%zu rows of %zu elements don't fit: the destination has %zu at a pitch of "
+                      "%zu, and the source %zu at a pitch of %zu",
+                      shape.height, shape.width, to, shape.to_pitch, from, shape.from_pitch);
+    }
+    if (!fits<T>(shape.to_pitch, at) || !fits<T>(shape.from_pitch, at)) return;
+    cushim_rectangle bytes{shape.width * sizeof(T), shape.height, shape.to_pitch * sizeof(T),
+                           shape.from_pitch * sizeof(T)};
+    check(copy(&bytes), at);
+}
+
+/// Gives `copy` the two views and their size in bytes, if they are of the same size.
+template <class Copy, class Queue, class T, class U>
+inline void copy(Copy function, Queue *queue, const view<T> &to, const view<U> &from, caller at) {
+    static_assert(copyable<T, U>());
+    if (!same_size(to.size(), from.size(), at)) return;
+    check(function(queue, to.get(), to.offset_bytes(), from.get(), from.offset_bytes(),
+                   to.size_bytes()),
+          at);
+}
+
+template <class Fill, class Queue, class T, class... Value>
+inline void fill(Fill function, Queue *queue, const view<T> &to, caller at, Value... value) {
+    static_assert(copyable<T, T>());
+    check(function(queue, to.get(), to.offset_bytes(), to.size_bytes(), value...), at);
+}
+
+template <class T>
+using element = typename view<T>::value_type;
+}  // namespace detail
+
+/// How to create a stream.
+class stream_options {
+public:
+    /// Within `context_ref::priority_range`. Lower numbers are more urgent.
+    stream_options &priority(int value) noexcept { return options_.priority = value, *this; }
+    /// Orders the stream's work with the legacy default stream's, as `cudaStreamCreate` does.
+    stream_options &blocking() noexcept { return options_.blocking = 1, *this; }
+
+    const cushim_stream_options *get() const noexcept { return &options_; }
+
+private:
+    cushim_stream_options options_ = CUSHIM_INIT(cushim_stream_options);
+};
+
+/// A stream that something else owns.
+///
+/// Copies and fills run in the stream's order. One without `_async` then waits; with it, both
+/// sides must stay allocated and untouched by the host until it has finished.
+class stream_ref : public detail::ref<cushim_stream> {
+public:
+    using ref::ref;
+
+    CUstream_st *raw() const noexcept { return cushim_stream_raw(get()); }
+    context_ref context() const noexcept { return context_ref(cushim_stream_context(get())); }
+    /// The `CUstream_flags`.
+    uint32_t flags(caller at = {}) const {
+        return detail::result<uint32_t>(at, cushim_stream_flags, get());
+    }
+    int priority(caller at = {}) const {
+        return detail::result<int>(at, cushim_stream_priority, get());
+    }
+
+    /// Whether all work queued so far has finished.
+    [[nodiscard]] bool query(caller at = {}) const {
+        return detail::result<bool>(at, cushim_stream_query, get());
+    }
+    void synchronize(caller at = {}) const { check(cushim_stream_synchronize(get()), at); }
+    /// Waits at most a `std::chrono::duration`, and tells whether the work finished.
+    template <class Duration>
+    [[nodiscard]] bool synchronize_timeout(Duration limit, caller at = {}) const {
+        return detail::result<bool>(at, cushim_stream_synchronize_timeout, get(),
+                                    detail::nanoseconds(limit));
+    }
+    /// Makes later work wait for `event`'s latest record, without blocking the host.
+    void wait(event_ref event, caller at = {}) const {
+        check(cushim_stream_wait(get(), event.get()), at);
+    }
+
+    /// Calls `function(const error *)` once, on any thread, when the work queued so far has
+    /// finished (null) or faulted. It must not call CUDA, and a throw from it ends the process.
+    template <class Function>
+    void add_callback(Function function, caller at = {}) const {
+        struct pending {
+            Function call;
+            caller from;
+        };
+        auto run = [](int status, void *data) noexcept {
+            auto *callback = static_cast<pending *>(data);
+            if (status == CUSHIM_SUCCESS) {
+                callback->call(static_cast<const error *>(nullptr));
+            } else {
+                const error failure(status, callback->from);
+                callback->call(&failure);
+            }
+            delete callback;
+        };
+        auto *callback = new pending{static_cast<Function &&>(function), at};
+        int status = cushim_stream_add_callback(get(), run, callback);
+        if (status != CUSHIM_SUCCESS) delete callback;
+        check(status, at);
+    }
+
+    /// Copies between views of one size and any two kinds of memory.
+    template <class T, class U>
+    void copy(const view<T> &to, const view<U> &from, caller at = {}) const {
+        detail::copy(cushim_stream_copy, get(), to, from, at);
+    }
+    template <class T, class U>
+    void copy_async(const view<T> &to, const view<U> &from, caller at = {}) const {
+        detail::copy(cushim_stream_copy_async, get(), to, from, at);
+    }
+    template <class T, class U>
+    void copy_2d(const view<T> &to, const view<U> &from, rectangle shape, caller at = {}) const {
+        rows(cushim_stream_copy_2d, to, from, shape, at);
+    }
+    template <class T, class U>
+    void copy_2d_async(const view<T> &to, const view<U> &from, rectangle shape,
+                       caller at = {}) const {
+        rows(cushim_stream_copy_2d_async, to, from, shape, at);
+    }
+
+    /// Sets every element.
+    template <class T>
+    void fill(const view<T> &to, const detail::element<T> &value, caller at = {}) const {
+        detail::fill(cushim_stream_fill_pattern, get(), to, at, &value, sizeof value);
+    }
+    /// It is one driver call, so `value` must be a repeat of 1, 2 or 4 bytes, as zero is.
+    template <class T>
+    void fill_async(const view<T> &to, const detail::element<T> &value, caller at = {}) const {
+        detail::fill(cushim_stream_fill_pattern_async, get(), to, at, &value, sizeof value);
+    }
+    /// Sets every byte.
+    template <class T>
+    void fill_bytes(const view<T> &to, uint8_t value, caller at = {}) const {
+        detail::fill(cushim_stream_fill, get(), to, at, value);
+    }
+    template <class T>
+    void fill_bytes_async(const view<T> &to, uint8_t value, caller at = {}) const {
+        detail::fill(cushim_stream_fill_async, get(), to, at, value);
+    }
+
+    /// Copies `count` elements from the host to a bare device or managed pointer, which is checked.
+    template <class T, class U>
+    void upload_raw(T *to, U *from, size_t count, caller at = {}) const {
+        bare(cushim_stream_upload_raw, to, from, count, at);
+    }
+    template <class T, class U>
+    void upload_raw_async(T *to, U *from, size_t count, caller at = {}) const {
+        bare(cushim_stream_upload_raw_async, to, from, count, at);
+    }
+    /// Copies `count` elements from a bare device or managed pointer, which is checked.
+    template <class T, class U>
+    void download_raw(T *to, U *from, size_t count, caller at = {}) const {
+        bare(cushim_stream_download_raw, to, from, count, at);
+    }
+    template <class T, class U>
+    void download_raw_async(T *to, U *from, size_t count, caller at = {}) const {
+        bare(cushim_stream_download_raw_async, to, from, count, at);
+    }
+    /// Copies `count` elements between bare pointers of any two kinds.
+    template <class T, class U>
+    void copy_raw(T *to, U *from, size_t count, caller at = {}) const {
+        bare(cushim_stream_copy_raw, to, from, count, at);
+    }
+    template <class T, class U>
+    void copy_raw_async(T *to, U *from, size_t count, caller at = {}) const {
+        bare(cushim_stream_copy_raw_async, to, from, count, at);
+    }
+
+    /// Queues a move of managed memory to a device, or to `cpu`.
+    template <class T>
+    void prefetch(const view<T> &memory, device to, caller at = {}) const {
+        check(cushim_stream_prefetch(get(), memory.get(), memory.offset_bytes(),
+                                     memory.size_bytes(), to.ordinal()),
+              at);
+    }
+
+    /// The graph of the work that `record()` queues. The capture ends even if that throws. A graph
+    /// keeps no buffer or kernel alive.
+    template <class Record>
+    [[nodiscard]] graph capture(Record &&record, caller at = {}) const;
+    void begin_capture(capture_mode mode = capture_mode::this_thread, caller at = {}) const {
+        check(cushim_stream_begin_capture(get(), static_cast<int>(mode)), at);
+    }
+    [[nodiscard]] inline graph end_capture(caller at = {}) const;
+    cushim::capture_status capture_status(caller at = {}) const {
+        return cushim::capture_status(detail::result<int>(at, cushim_stream_capture_status, get()));
+    }
+    /// The node that the latest captured call made, to update later.
+    node captured_node(caller at = {}) const {
+        return detail::result<node>(at, cushim_stream_captured_node, get());
+    }
+
+private:
+    template <class Copy, class T, class U>
+    void rows(Copy function, const view<T> &to, const view<U> &from, rectangle shape,
+              caller at) const {
+        static_assert(detail::copyable<T, U>());
+        detail::copy_2d<T>(shape, to.size(), from.size(), at, [&](const cushim_rectangle *bytes) {
+            return function(get(), to.get(), to.offset_bytes(), from.get(), from.offset_bytes(), bytes);
+        });
+    }
+
+    template <class Copy, class T, class U>
+    void bare(Copy function, T *to, U *from, size_t count, caller at) const {
+        static_assert(!std::is_pointer_v<T> && !std::is_pointer_v<U>,
+                      "this is the address of a pointer: pass ptr, not &ptr; "
+                      "for an array of pointers, use a buffer");
+        static_assert(detail::copyable<T, U>());
+        if (detail::fits<T>(count, at)) check(function(get(), to, from, count * sizeof(T)), at);
+    }
+};
+
+/// A queue of GPU work that runs in order. Destroying it does not wait.
+class stream : public detail::owner<stream_ref, cushim_stream_destroy> {
+public:
+    using owner::owner;
+    /// A stream that has no implicit order with the legacy default stream.
+    explicit stream(context_ref context, caller at = {})
+        : owner(detail::result<c_type *>(at, cushim_stream_create, context.get())) {}
+    stream(context_ref context, const stream_options &options, caller at = {})
+        : owner(detail::result<c_type *>(at, cushim_stream_with_options, context.get(),
+                                         options.get())) {}
+
+    static stream legacy(context_ref context, caller at = {}) {
+        return stream(detail::result<c_type *>(at, cushim_stream_legacy, context.get()));
+    }
+    /// The default stream of whichever thread makes each call.
+    static stream per_thread(context_ref context, caller at = {}) {
+        return stream(detail::result<c_type *>(at, cushim_stream_per_thread, context.get()));
+    }
+    /// Other code's `CUstream` or `cudaStream_t`, which outlives the result.
+    static stream borrow(CUstream_st *raw, caller at = {}) {
+        return stream(detail::result<c_type *>(at, cushim_stream_borrow, raw));
+    }
+    /// A stream that nobody else then destroys.
+    static stream adopt(CUstream_st *raw, caller at = {}) {
+        return stream(detail::result<c_type *>(at, cushim_stream_adopt, raw));
+    }
+    released<CUstream_st> into_raw(caller at = {}) && {
+        return detail::into_raw(cushim_stream_into_raw, release(), at);
+    }
+};
+
+inline void event_ref::record(stream_ref stream, caller at) const {
+    check(cushim_event_record(get(), stream.get()), at);
+}
+
+}  // namespace CUSHIM_MODE_
+}  // namespace cushim
+
+#endif

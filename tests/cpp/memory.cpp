@@ -1,0 +1,177 @@
+// Buffers, views, copies, pools and exchange.
+#include <cuda_shim_arrow.h>
+
+#include <memory>
+
+#include "test.hpp"
+
+// Every member compiles, called or not.
+template class cushim::view<float>;
+template class cushim::buffer<float>;
+
+TEST(slices_count_elements_and_nest) {
+    gpu g;
+    ints all = g.with({0, 1, 2, 3, 4, 5});
+    auto middle = all.slice(1, 4).slice(1, 2);
+    EXPECT(middle.ptr() == all.ptr() + 2 && middle.bytes().size() == 8 && g.read(middle) == list{2, 3});
+    const int values[] = {20, 30};
+    middle.upload(g.stream, values);
+    g.stream.copy(all.slice(4, 2), middle);
+    g.stream.fill(all.slice(0, 1), -7);
+    g.stream.fill_bytes(all.slice(1, 1), 1);
+    EXPECT(g.read(all) == list{-7, 0x01010101, 20, 30, 20, 30});
+    EXPECT(all.slice(6, 0).empty());
+    EXPECT_REFUSED("2 elements from index 1 run past the end of 2", middle.slice(1, 2));
+    EXPECT_REFUSED("past the end", middle.slice(1, SIZE_MAX));
+}
+
+TEST(copies_of_unequal_sizes_are_refused_and_write_nothing) {
+    gpu g;
+    ints three = g.with({1, 2, 3});
+    list two{8, 9};
+    EXPECT_REFUSED("destination has 3 elements and the source has 2", three.upload(g.stream, two));
+    EXPECT_REFUSED("destination has 2 elements and the source has 3", three.download(g.stream, two));
+    EXPECT_REFUSED("destination has 3", g.stream.copy_async(three, g.with(two)));
+    EXPECT(g.read(three) == list{1, 2, 3} && two == list{8, 9});
+}
+
+TEST(counts_that_overflow_are_refused_and_zero_succeeds) {
+    gpu g;
+    int host = 0;
+    EXPECT_REFUSED("overflow", ints::device(g.context, SIZE_MAX / 4 + 2));
+    EXPECT_REFUSED("overflow", g.stream.upload_raw(g.with({1}).ptr(), &host, SIZE_MAX / 4 + 2));
+    ints none = g.with({});
+    g.stream.fill_async(none, 1);
+    EXPECT(none && g.read(none).empty() && ints::pinned(g.context, 0).host_data().empty());
+}
+
+TEST(every_kind_of_buffer_knows_where_it_is_and_copies) {
+    using kind = cushim::memory_kind;
+    gpu g;
+    list own(2048);
+    cushim::pool pool(g.context);
+    std::pair<ints, kind> kinds[] = {
+        {ints::device(g.context, 3), kind::device},
+        {ints::pooled(g.stream, 3), kind::device},
+        {ints::pooled_in(pool, g.stream, 3), kind::device},
+        {ints::pinned(g.context, 3), kind::pinned},
+        {ints::pinned_with(g.context, 3, cushim::pinned_options().portable()), kind::pinned},
+        {ints::mapped(g.context, 3), kind::pinned},
+        {ints::registered(g.context, {own.data(), 3}), kind::pinned},
+        {ints::managed(g.context, 3), kind::managed},
+    };
+    ints source = g.with({1, 2, 3});
+    for (auto &[buffer, expected] : kinds) {
+        g.stream.copy_async(buffer, source);
+        g.add.launch(g.stream, {1, 3}, buffer.ptr(), 10, 3);
+        EXPECT(g.read(buffer) == list{11, 12, 13} && buffer.location().kind == expected);
+        EXPECT(cushim::pointer_info(buffer.ptr()).location().kind == expected);
+        if (buffer.location().is_host_accessible()) EXPECT(buffer.slice(1, 2).host_data()[1] == 13);
+    }
+    EXPECT(own[2] == 13 && pool.usage().used >= 12);
+    EXPECT_REFUSED("device", source.host_data());
+}
+
+TEST(asynchronous_copies_and_fills_run_in_order) {
+    gpu g;
+    ints device = ints::device(g.context, 4), in = ints::pinned(g.context, 2), out = ints::pinned(g.context, 4);
+    in.host_data()[1] = 5;
+    g.stream.fill_bytes_async(device, 0xff);
+    device.slice(1, 2).upload_async(g.stream, in.host_data());
+    g.stream.fill_async(device.slice(3, 1), 9);
+    device.download_async(g.stream, out.host_data());
+    g.stream.synchronize();
+    EXPECT(list(out.host_data().begin(), out.host_data().end()) == list{-1, 0, 5, 9});
+}
+
+TEST(rectangles_count_elements_and_stay_within_their_views) {
+    gpu g;
+    auto [rows, pitch] = ints::pitched(g.context, 2, 2);
+    list host{1, 2, 0, 3, 4}, back(4);
+    rows.upload_2d(g.stream, host, {2, 2, pitch, 3});
+    rows.download_2d(g.stream, back, {2, 2, 2, pitch});
+    EXPECT(back == list{1, 2, 3, 4} && g.read(rows.slice(pitch, 2)) == list{3, 4});
+
+    ints flat = g.with({0, 0, 0, 0});
+    g.stream.copy_2d(flat.slice(1, 2), rows.slice(1, pitch + 1), {1, 2, 1, pitch});
+    EXPECT_REFUSED("don't fit", g.stream.copy_2d(flat.slice(0, 3), rows, {2, 2, 2, pitch}));
+    EXPECT_REFUSED("don't fit", flat.slice(0, 3).upload_2d_async(g.stream, host, {2, 2, 2, 3}));
+    EXPECT(g.read(flat) == list{0, 2, 4, 0});
+}
+
+TEST(bare_pointers_are_checked_and_count_elements) {
+    gpu g;
+    ints device = g.with({0, 0, 0, 0});
+    int host[] = {1, 2}, back[4] = {};
+    g.stream.upload_raw(device.ptr(), host, 2);
+    g.stream.copy_raw(device.ptr() + 2, device.ptr(), 2);
+    g.stream.download_raw(back, device.ptr(), 4);
+    EXPECT(list(back, back + 4) == list{1, 2, 1, 2});
+    EXPECT_REFUSED("swapped", g.stream.upload_raw(host, device.ptr(), 2));
+
+    cushim::pointer_info info(device.ptr() + 1);
+    EXPECT(info.base() == device.ptr() && !info.host_ptr() && info.primary_context() == g.context);
+    EXPECT(cushim::pointer_info(host).location().device == cushim::cpu);
+}
+
+TEST(borrowed_buffer_holds_its_keeper_until_it_is_destroyed) {
+    gpu g;
+    auto owner = std::make_shared<ints>(g.with({1, 2}));
+    EXPECT_REFUSED("", owner->keep_alive(owner));
+    ints borrowed = ints::borrow(owner->ptr() + 1, 1);
+    borrowed.keep_alive(owner);
+    EXPECT(owner.use_count() == 2 && borrowed.allocator() == cushim::allocator::foreign);
+    cushim::buffer<const int> fixed = std::move(borrowed).into_read_only();
+    EXPECT(fixed.is_read_only() && g.read(fixed) == list{2});
+    fixed = {};
+    EXPECT(owner.use_count() == 1);
+}
+
+TEST(bytes_that_are_not_whole_elements_are_refused) {
+    gpu g;
+    EXPECT_REFUSED("6 bytes", ints::from_bytes(cushim::buffer<char>::device(g.context, 6).release()));
+    EXPECT(g.read(ints::from_bytes(g.with({1, 2}).into_bytes().release())) == list{1, 2});
+}
+
+TEST(hints_apply_to_managed_memory_alone) {
+    gpu g;
+    ints managed = ints::managed(g.context, 4);
+    managed.host_data()[3] = 6;
+    managed.advise(cushim::advice::preferred_location, g.context.device());
+    g.stream.prefetch(managed, g.context.device());
+    g.stream.prefetch(managed, cushim::cpu);
+    EXPECT(g.read(managed) == list{0, 0, 0, 6});
+    EXPECT_REFUSED("managed", g.with({1}).advise(cushim::advice::read_mostly));
+}
+
+TEST(dlpack_round_trip_keeps_memory_shape_and_type) {
+    gpu g;
+    ints matrix = g.with({1, 2, 3, 4, 5, 6});
+    const int *start = matrix.ptr();
+    const int64_t shape[] = {2, 3}, too_big[] = {3, 3};
+    EXPECT_REFUSED("", cushim::export_dlpack(std::move(matrix), too_big));
+    EXPECT(matrix.ptr() == start);
+
+    auto tensor = cushim::import_dlpack(cushim::export_dlpack(std::move(matrix), shape));
+    EXPECT(!matrix && tensor.shape().size() == 2 && tensor.shape()[1] == 3);
+    EXPECT(tensor.as<int>().ptr() == start && g.read(tensor.as<int>()) == list{1, 2, 3, 4, 5, 6});
+    EXPECT_REFUSED("type 0 of 32 bits", tensor.as<float>());
+    cushim::release_dlpack(cushim::export_dlpack(g.with({1, 2}), {shape, 1}));
+}
+
+TEST(arrow_round_trip_keeps_memory_offset_and_type) {
+    gpu g;
+    auto array = cushim::arrow_array::of(g.with({1, 2, 3}));
+    array.offset = 1;
+    array.length = 2;
+    ArrowDeviceArray exported;
+    ArrowSchema schema;
+    cushim::export_arrow(std::move(array), g.stream, exported, schema);
+    EXPECT(!array.values && std::strcmp(schema.format, "i") == 0);
+
+    auto imported = cushim::import_arrow(exported, schema, g.stream);
+    EXPECT(g.read(imported.as<const int>()) == list{2, 3} && imported.null_count == 0);
+    EXPECT_REFUSED("read-only", imported.as<int>());
+    EXPECT_REFUSED("format \"i\"", imported.as<const unsigned>());
+    schema.release(&schema);
+}

@@ -1,0 +1,38 @@
+// Mistakes that must not compile. `cargo xtask check cpp` builds this file as it is, and then with
+// the `//!` taken off each line in turn; the compiler's error must match the pattern after `=>`.
+#include <cuda_shim.hpp>
+
+struct owns_memory {
+    ~owns_memory();
+};
+
+void mistakes(cushim::stream &stream, cushim::buffer<float> &buffer, cushim::view<const float> fixed,
+              cushim::view<int> ints, cushim::kernel<float *, unsigned> &scale, cushim::batch &batch,
+              float *host, const float *constant, float *device, void *untyped) {
+    buffer.upload(stream, {host, 4});
+    buffer.download(stream, {host, 4});
+    stream.upload_raw(device, constant, 4);
+    stream.copy(buffer, fixed);
+    scale.launch(stream, {1, 4}, buffer.ptr(), 4);
+    batch.launch(scale, {1, 4}, device, 4);
+
+    //! buffer.upload(stream, {&host, 4}); => pass ptr, not &ptr
+    //! buffer.download_async(stream, {&host, 4}); => pass ptr, not &ptr
+    //! buffer.download(stream, &host); => convert|conversion
+    //! stream.upload_raw(&device, host, 4); => pass ptr, not &ptr
+    //! stream.download_raw(host, &device, 4); => pass ptr, not &ptr
+    //! stream.download_raw_async(&host, &device, 4); => pass ptr, not &ptr
+    //! stream.upload_raw(&untyped, host, 4); => pass ptr, not &ptr
+    //! stream.copy(buffer, ints); => different element types
+    //! buffer.download(stream, {constant, 4}); => the destination is const
+    //! fixed.upload(stream, {host, 4}); => the destination is const
+    //! stream.fill(fixed, 0); => the destination is const
+    //! scale.launch(stream, {1, 4}, &device, 4); => convert|conversion|bind
+    //! scale.launch(stream, {1, 4}, fixed.ptr(), 4); => const float ?\*
+    //! scale.launch(stream, {1, 4}, device); => no matching|too few arguments
+    //! scale.launch(stream, {1, 4}, device, 4, 0); => caller
+    //! batch.launch(scale, {1, 4}, ints.ptr(), 4); => convert|conversion
+    //! batch.launch(scale, {1, 4}, device); => no matching
+    //! scale.bind<owns_memory>(); => must be trivially copyable
+    //! cushim::stream copy = stream; => deleted
+}

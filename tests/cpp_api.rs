@@ -1,0 +1,64 @@
+//! Runs the tests in `tests/cpp`, which `build.rs` compiles and lists, on the fake or a GPU.
+#![cfg(target_os = "linux")]
+
+mod rig;
+
+use std::ffi::{CString, c_char};
+use std::os::unix::process::ExitStatusExt;
+use std::sync::LazyLock;
+
+use cuda_shim_capi as _;
+
+#[link(name = "cpp_tests", kind = "static")]
+#[link(name = "cpp_tests_without_exceptions", kind = "static")]
+#[link(name = "stdc++")]
+unsafe extern "C" {
+    safe fn cpp_fail_with_no_trap();
+    safe fn cpp_fail_and_never_ask();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cpp_test_ptx() -> *const c_char {
+    static PTX: LazyLock<CString> = LazyLock::new(|| CString::new(cushim::kernels::PTX).unwrap());
+    PTX.as_ptr()
+}
+
+macro_rules! tests {
+    ($($name:ident)*) => {$(
+        #[test]
+        fn $name() {
+            unsafe extern "C" {
+                /// Prints what went wrong, and gives how many things did.
+                #[link_name = concat!("cpp_", stringify!($name))]
+                safe fn test() -> std::ffi::c_int;
+            }
+            rig::isolated(|| {
+                assert_eq!(test(), 0);
+                Ok(())
+            });
+        }
+    )*};
+}
+include!(concat!(env!("OUT_DIR"), "/cpp_tests.rs"));
+
+fn aborts(program: extern "C" fn(), reason: &str) {
+    let ended = rig::Process::default().output(|| {
+        program();
+        Ok(())
+    });
+    let Some((status, output)) = ended else { return };
+    assert_eq!(status.signal(), Some(libc::SIGABRT), "{output}");
+    for part in ["no_exceptions.cpp:", "cushim_device_primary_context", "99", reason] {
+        assert!(output.contains(part), "{part:?} is not in {output}");
+    }
+}
+
+#[test]
+fn without_exceptions_a_failure_prints_and_aborts() {
+    aborts(cpp_fail_with_no_trap, "exceptions are off");
+}
+
+#[test]
+fn trapped_failure_that_nobody_asks_about_aborts() {
+    aborts(cpp_fail_and_never_ask, "nobody asked");
+}
