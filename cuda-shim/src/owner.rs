@@ -103,8 +103,14 @@ impl Owner {
         };
         // The driver also says this inside a callback that other code enqueued.
         if let Err((_, CUDA_ERROR_NOT_PERMITTED)) = result {
+            let queue = match handle {
+                Handle::Stream(_) | Handle::Event(_) | Handle::Pooled(_, Some(_)) => {
+                    &deferred::PROMPT
+                }
+                _ => &deferred::WAITING,
+            };
             // SAFETY: the handle has not been released, and moves to its new owner.
-            deferred::push(Box::new(unsafe { Self::new(&self.context, handle) }));
+            queue.push(Box::new(unsafe { Self::new(&self.context, handle) }));
             return Ok(());
         }
         result
@@ -153,8 +159,10 @@ unsafe fn release(context: &Context, handle: &Handle) -> Result<(), Failure> {
             Handle::Pool(raw) => attempt!(cuMemPoolDestroy(raw)),
             Handle::Pooled(raw, Some(ref stream)) => {
                 let mut capture = CU_STREAM_CAPTURE_STATUS_NONE;
-                attempt!(cuStreamIsCapturing(stream.raw(), &mut capture))?;
-                if capture != CU_STREAM_CAPTURE_STATUS_NONE {
+                let asked = attempt!(cuStreamIsCapturing(stream.raw(), &mut capture));
+                // The legacy stream says this while a blocking stream captures.
+                let implicit = matches!(asked, Err((_, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)));
+                if implicit || asked.map(|()| capture != CU_STREAM_CAPTURE_STATUS_NONE)? {
                     return Err(("", CUDA_ERROR_NOT_PERMITTED));
                 }
                 attempt!(cuMemFreeAsync(raw, stream.raw()))

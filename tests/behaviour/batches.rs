@@ -152,6 +152,20 @@ fn capturing_stream_gets_plain_launches() {
     });
 }
 
+#[test]
+fn each_stream_gets_its_own_graph() {
+    with_gpu(|gpu| {
+        let (mut batch, streams) = (Batch::new(&gpu.context), gpu.streams::<2>());
+        for stream in streams.iter().cycle().take(6) {
+            batch.launch(&gpu.spin, &ONE, (0,))?;
+            // SAFETY: the kernel touches no memory.
+            unsafe { batch.submit(stream) }?;
+        }
+        assert_eq!(counts(&batch), [2, 2, 2, 0]);
+        Ok(())
+    });
+}
+
 const LANES: usize = 12;
 const WIDTH: usize = 64;
 

@@ -134,3 +134,38 @@ fn callback_can_drop_the_last_reference_to_the_context() {
         Ok(())
     });
 }
+
+#[test]
+fn callback_can_read_pinned_memory() {
+    with_gpu(|gpu| {
+        let (data, (sender, received)) = (Buffer::pinned(&gpu.context, 1)?, channel());
+        gpu.add_on(&gpu.stream, &data, 4)?;
+        gpu.stream
+            .add_callback(move |_| sender.send(data.host_data().map(<[u32]>::to_vec)).unwrap())?;
+        assert_eq!(received.recv().unwrap(), Some(vec![4]));
+        gpu.stream.synchronize()
+    });
+}
+
+#[test]
+fn put_off_free_does_not_block_a_call_that_promises_not_to() {
+    with_gpu(|gpu| {
+        let (data, (sender, dropped)) = (gpu.numbers(&[1])?, channel());
+        let address = data.ptr();
+        let mut batch = Batch::new(&gpu.context);
+        gpu.stream.add_callback(move |_| {
+            drop(data);
+            sender.send(()).unwrap();
+        })?;
+        dropped.recv().unwrap();
+        gpu.stream.synchronize_timeout(std::time::Duration::ZERO)?;
+        drop(gpu.stream.completion()?);
+        // SAFETY: the batch is empty, and no work uses the pool buffer.
+        unsafe { batch.submit(&gpu.stream).and(Buffer::<u8>::pooled(&gpu.stream, 1)) }?;
+        let location = || PointerInfo::of(address.as_ptr()).map(|info| info.location());
+        assert_eq!(location()?, Location::Device(gpu.device()));
+        gpu.stream.synchronize()?;
+        assert_eq!(location()?, Location::Cpu);
+        Ok(())
+    });
+}

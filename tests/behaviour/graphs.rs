@@ -196,3 +196,21 @@ fn objects_come_and_go_on_any_thread_without_spoiling_a_capture() {
         Ok(())
     });
 }
+
+#[test]
+fn legacy_streams_pool_buffer_is_freed_after_a_blocking_streams_capture() {
+    with_gpu(|gpu| {
+        let legacy = Stream::legacy(&gpu.context);
+        let blocking = Stream::with_options(&gpu.context, StreamOptions::new().blocking())?;
+        // SAFETY: no work uses the buffer, and the graph is empty.
+        let address = unsafe {
+            let buffer = Buffer::<u8>::pooled(&legacy, 1)?;
+            let address = buffer.ptr();
+            blocking.capture(|| buffer.destroy())?;
+            address
+        };
+        legacy.synchronize()?;
+        assert_eq!(PointerInfo::of(address.as_ptr())?.location(), Location::Cpu);
+        Ok(())
+    });
+}

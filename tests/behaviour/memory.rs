@@ -150,6 +150,9 @@ fn pool_buffer_is_freed_in_its_streams_order_and_outlives_stream_and_pool() {
         // SAFETY: its allocation has finished.
         unsafe {
             second.free_on(&other)?;
+            let per_thread = Stream::per_thread(&gpu.context);
+            invalid(second.free_on(&per_thread), &["per-thread"]);
+            invalid(Buffer::<u8>::pooled(&per_thread, 1), &["per-thread"]);
             invalid(gpu.numbers(&[1])?.free_on(&other), &["only pool memory"]);
         }
         drop((pool, stream, other));
@@ -236,12 +239,8 @@ fn every_kind_survives_raw_parts_and_is_then_freed() {
             buffer.upload(&gpu.stream, &[8, 9])?;
             let (location, address, parts) =
                 (buffer.location(), buffer.ptr(), buffer.into_raw_parts());
-            let like = |start, len, allocator| RawParts {
-                start,
-                len,
-                allocator,
-                context: gpu.context.clone(),
-            };
+            let like =
+                |start, len, allocator| RawParts::new(start, len, allocator, gpu.context.clone());
             let wrong = if location.kind() == MemoryKind::Pinned {
                 Allocator::Device
             } else {
@@ -274,9 +273,11 @@ fn every_kind_survives_raw_parts_and_is_then_freed() {
             buffer.destroy()?;
             assert_eq!(PointerInfo::of(address.as_ptr())?.location(), Location::Cpu);
         }
-        // SAFETY: each is refused.
+        // SAFETY: each is refused, or adopts true parts.
         unsafe {
             invalid(Buffer::borrow_raw(&mut 0u32, 1), &["not CUDA memory"]);
+            let parts = gpu.numbers(&[0])?.into_read_only().into_raw_parts();
+            invalid(Buffer::from_raw_parts(parts)?.upload(&gpu.stream, &[1]), &["read-only"]);
             invalid(
                 Buffer::borrow_raw(gpu.numbers(&[0; 2])?.ptr().as_ptr().wrapping_byte_add(1), 1),
                 &["not aligned"],

@@ -77,7 +77,9 @@ fn each_hot_call_is_one_driver_call_and_no_allocation() {
                 costs(&["cuMemcpyAsync"], || stream.copy_on_device(&mut a, &b));
                 costs(&["cuMemcpyAsync"], || stream.copy_async(&mut pinned, &a));
                 costs(&["cuMemsetD32Async"], || stream.fill_on_device(&mut a, 7));
-                costs(&["cuPointerGetAttributes"], || PointerInfo::of(a.ptr().as_ptr()));
+                for buffer in [&a, &pinned] {
+                    costs(&["cuPointerGetAttributes"], || PointerInfo::of(buffer.ptr().as_ptr()));
+                }
             }
         }
         gpu.stream.synchronize()

@@ -144,3 +144,23 @@ fn destroy_reports_what_a_drop_cannot() {
         Ok(())
     });
 }
+
+#[test]
+fn batch_tries_ever_more_rarely_to_build_a_graph_that_is_refused() {
+    on_fake(
+        |_| (),
+        || {
+            let gpu = Gpu::new()?;
+            let mut batch = Batch::new(&gpu.context);
+            let calls = cuda_fake::trace(|| {
+                for _ in 0..100 {
+                    batch.launch(&gpu.spin, &LaunchConfig::new(0, 1), (0,)).unwrap();
+                    // SAFETY: it is refused.
+                    assert!(unsafe { batch.submit(&gpu.stream) }.is_err());
+                }
+            });
+            assert_eq!(calls.iter().filter(|call| call.name == "cuGraphCreate").count(), 8);
+            Ok(())
+        },
+    );
+}

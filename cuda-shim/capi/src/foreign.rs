@@ -77,7 +77,7 @@ pub unsafe extern "C" fn cushim_buffer_adopt(
             return Err(unknown("allocator", allocator, "CUSHIM_ALLOCATOR"));
         };
         let start = if size == 0 { start } else { not_null("start", start)? }.cast();
-        let parts = RawParts { start, len: size, allocator, context: need!(context).clone() };
+        let parts = RawParts::new(start, size, allocator, need!(context).clone());
         // SAFETY: the contract above.
         unsafe { Buffer::from_raw_parts(parts) }
     })

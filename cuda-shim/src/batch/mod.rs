@@ -19,8 +19,8 @@ use crate::{Context, Kernel, KernelArgs, LaunchConfig, Location, Result, View, V
 /// Collects launches, fills and copies, and submits them as one graph once they repeat.
 ///
 /// Issue the work on every iteration as you would to a stream, then [`submit`](Self::submit) it.
-/// A sequence is its kernels, fills, copies, lanes and joins, in order. The first time that one is
-/// seen, it goes out as plain launches; the second time it becomes a graph; from then on only the
+/// A sequence is its kernels, fills, copies, lanes and joins, in order, for one stream. The first
+/// time that one is seen, it goes out as plain launches; the second time it becomes a graph; from then on only the
 /// nodes whose arguments or grids changed are patched. The results are those of plain launches.
 ///
 /// A batch keeps its kernels loaded, but keeps no buffer alive.
@@ -45,9 +45,14 @@ unsafe impl Send for Batch {}
 // SAFETY: a shared reference reads only the context and the counts.
 unsafe impl Sync for Batch {}
 
+#[derive(Default)]
 struct Seen {
     shape: Vec<u64>,
+    /// One graph's launches run in order, so sharing it would tie two streams together.
+    stream: usize,
     replay: Option<Replay>,
+    /// How many times in a row the driver has refused to build the graph.
+    refusals: u32,
 }
 
 /// What a [`Batch`] has done. Each submission with work in it adds to one of the first four.

@@ -39,7 +39,7 @@ impl Batch {
         if self.open.values.is_empty() {
             return Ok(());
         }
-        if stream.capture_status()? == CaptureStatus::None && self.recall() {
+        if stream.capture_status()? == CaptureStatus::None && self.recall(stream.raw().addr()) {
             // SAFETY: the caller's promise, and the scope holds the context.
             if let Some(replay) = unsafe { self.refresh() } {
                 // SAFETY: the caller's promise, and the graph now holds exactly this work.
@@ -68,16 +68,20 @@ impl Batch {
     }
 
     /// Brings the open sequence to the front of those seen, and returns whether it was among them.
-    fn recall(&mut self) -> bool {
-        let found = self.seen.iter().position(|seen| seen.shape == self.open.shape);
+    fn recall(&mut self, stream: usize) -> bool {
+        let found = self
+            .seen
+            .iter()
+            .position(|seen| seen.stream == stream && seen.shape == self.open.shape);
         if found.is_none() && self.seen.len() < self.capacity {
-            self.seen.push(Seen { shape: Vec::new(), replay: None });
+            self.seen.push(Seen::default());
         }
         let Some(index) = found.or(self.seen.len().checked_sub(1)) else { return false };
         self.seen[..=index].rotate_right(1);
         if found.is_none() {
-            self.seen[0].replay = None;
-            self.seen[0].shape.clone_from(&self.open.shape);
+            let front = &mut self.seen[0];
+            (front.stream, front.replay, front.refusals) = (stream, None, 0);
+            front.shape.clone_from(&self.open.shape);
         }
         found.is_some()
     }
@@ -89,7 +93,7 @@ impl Batch {
     /// As [`Replay::build`], after [`Self::recall`] has found the open sequence.
     unsafe fn refresh(&mut self) -> Option<&mut Replay> {
         let Self { context, open, seen, kernels, args, stats, .. } = self;
-        let slot = &mut seen[0].replay;
+        let Seen { replay: slot, refusals, .. } = &mut seen[0];
         // SAFETY: the caller's promise.
         let count = match slot.as_mut().map(|replay| unsafe { replay.patch(open, kernels, args) }) {
             Some(Ok(patched)) => {
@@ -98,11 +102,17 @@ impl Batch {
                 return slot.as_mut();
             }
             Some(Err(_)) => &mut stats.rebuilds,
+            // A failed build costs more than the plain launches, so the tries grow rarer.
+            None if *refusals != 0 && !refusals.is_power_of_two() => {
+                *refusals = refusals.wrapping_add(1);
+                return None;
+            }
             None => &mut stats.builds,
         };
         // SAFETY: the caller's promise.
         *slot = unsafe { Replay::build(context, open, kernels, args) }.ok();
         *count += u64::from(slot.is_some());
+        *refusals = if slot.is_some() { 0 } else { *refusals + 1 };
         slot.as_mut()
     }
 

@@ -51,7 +51,7 @@ impl Context {
     ///
     /// # Safety
     /// `raw` is a live context. Unless it is a primary one, it outlives the result and every object
-    /// made from it.
+    /// made from it. An object dropped in a callback lasts until the next synchronise.
     #[track_caller]
     pub unsafe fn borrow_raw(raw: CUcontext) -> Result<Self> {
         // SAFETY: the caller's promise.
@@ -184,9 +184,17 @@ impl Context {
     #[track_caller]
     pub(crate) fn enter(&self, call: &'static str, noun: &str) -> Result<Scope> {
         self.state.verify(call, noun)?;
-        deferred::run();
+        deferred::PROMPT.run();
         // SAFETY: the context is alive.
         explained(unsafe { Scope::new(self.raw()) })
+    }
+
+    /// [`Self::enter`] for a call that takes memory. It may block, so it first frees what it can.
+    #[track_caller]
+    pub(crate) fn enter_to_allocate(&self, call: &'static str) -> Result<Scope> {
+        let scope = self.enter(call, "context")?;
+        deferred::WAITING.run();
+        Ok(scope)
     }
 }
 

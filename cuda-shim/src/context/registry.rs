@@ -23,12 +23,14 @@ impl Drop for Retain {
         if process::is_forked() {
             return;
         }
-        if process::in_callback() {
-            return deferred::push(Box::new(Self(self.0)));
+        let release = || {
+            let _relaxed = Relaxed::new();
+            // SAFETY: this balances one retain, and every object of the context is gone.
+            unsafe { cuDevicePrimaryCtxRelease(self.0.raw()) }
+        };
+        if process::in_callback() || release() == CUDA_ERROR_NOT_PERMITTED {
+            deferred::WAITING.push(Box::new(Self(self.0)));
         }
-        let _relaxed = Relaxed::new();
-        // SAFETY: this balances one retain, and every object of the context is gone.
-        let _ = unsafe { cuDevicePrimaryCtxRelease(self.0.raw()) };
     }
 }
 
@@ -36,7 +38,6 @@ impl Drop for Retain {
 fn lock() -> Result<Registry> {
     // This refuses a forked child, in which a thread that no longer exists may hold the lock.
     process::init()?;
-    deferred::run();
     Ok(ALIVE.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
@@ -87,6 +88,8 @@ fn retain(registry: &mut Registry, device: Device) -> Result<Context> {
 
 #[track_caller]
 pub(crate) fn primary(device: Device) -> Result<Context> {
+    process::usable("cuDevicePrimaryCtxRetain")?;
+    deferred::run();
     retain(&mut lock()?, device)
 }
 
@@ -123,6 +126,8 @@ pub(super) unsafe fn borrow(raw: CUcontext) -> Result<Context> {
 /// As [`Device::reset`].
 #[track_caller]
 pub(crate) unsafe fn reset(device: Device) -> Result<()> {
+    process::usable("cuDevicePrimaryCtxReset")?;
+    deferred::run();
     let registry = lock()?;
     // SAFETY: the caller's promise.
     unsafe { call!(cuDevicePrimaryCtxReset(device.raw())) }?;

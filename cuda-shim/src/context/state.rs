@@ -118,12 +118,20 @@ impl State {
             return Ok(());
         }
         match self.probe() {
-            CUDA_ERROR_CONTEXT_IS_DESTROYED => refuse!(
-                Reset,
-                call,
-                "this {noun} is from before its device's primary context was reset; drop it and make a new one"
-            ),
+            CUDA_ERROR_CONTEXT_IS_DESTROYED => from_before_reset(call, noun),
             status => status.check("cuCtxGetId"),
+        }
+    }
+
+    /// Refuses to let the host touch memory that may be unmapped. A callback may touch it, but can't
+    /// ask the driver.
+    #[track_caller]
+    pub(crate) fn verify_for_host(&self, call: &'static str) -> Result<()> {
+        match self.word() & RESET {
+            _ if ptr::eq(self, &NO_CONTEXT) => Ok(()),
+            _ if process::is_forked() || !process::in_callback() => self.verify(call, "buffer"),
+            0 => Ok(()),
+            _ => from_before_reset(call, "buffer"),
         }
     }
 
@@ -133,6 +141,15 @@ impl State {
     pub(crate) fn check(&self, call: &'static str, noun: &str) -> Result<()> {
         if self.word() == 0 { Ok(()) } else { self.verify(call, noun) }
     }
+}
+
+#[track_caller]
+fn from_before_reset(call: &'static str, noun: &str) -> Result<()> {
+    refuse!(
+        Reset,
+        call,
+        "this {noun} is from before its device's primary context was reset; drop it and make a new one"
+    )
 }
 
 fn all() -> impl Iterator<Item = &'static State> {

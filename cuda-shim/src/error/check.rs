@@ -5,8 +5,14 @@ use cuda_sys::runtime::cudaError_t;
 
 use super::{Result, status};
 
+mod sealed {
+    pub trait Sealed: Copy {}
+    impl Sealed for super::CUresult {}
+    impl Sealed for super::cudaError_t {}
+}
+
 /// A raw status: `CUresult` or `cudaError_t`.
-pub trait Status: Copy {
+pub trait Status: sealed::Sealed {
     /// `Ok` for success, or else an error of `call`, located at the caller.
     #[track_caller]
     fn check(self, call: &'static str) -> Result<()>;

@@ -24,6 +24,7 @@ pub enum CaptureStatus {
 /// The shim's own creations, drops and waits on other streams never do. Its `query` calls are bare
 /// driver calls, and count as raw.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum CaptureMode {
     /// The capturing thread's.
     #[default]
@@ -91,7 +92,7 @@ impl Stream {
     ///
     /// # Safety
     /// A graph keeps nothing alive. The caller keeps every buffer, host slice and kernel that the
-    /// captured work uses for as long as the graph is instantiated, used in an update or launched.
+    /// captured work uses for as long as it makes any call on the graph, other than dropping it.
     /// While a stream is in the capture, only one thread at a time uses it.
     #[doc(alias = "cuStreamBeginCapture")]
     #[track_caller]

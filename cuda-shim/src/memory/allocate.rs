@@ -35,6 +35,7 @@ impl PinnedOptions {
 
 /// What a device may do with some memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Access {
     /// Read it.
     ReadOnly,
@@ -48,7 +49,7 @@ impl<T: Pod> Buffer<T> {
     #[track_caller]
     pub fn device(context: &Context, len: usize) -> Result<Self> {
         let size = Self::size_of("cuMemAlloc", len)?;
-        let _scope = context.enter("cuMemAlloc", "context")?;
+        let _scope = context.enter_to_allocate("cuMemAlloc")?;
         let (device, mut address) = (context.device(), 0);
         // SAFETY: the pointer is to a local, and the new memory is ours alone.
         unsafe {
@@ -79,7 +80,7 @@ impl<T: Pod> Buffer<T> {
     #[track_caller]
     pub fn pinned_with(context: &Context, len: usize, options: PinnedOptions) -> Result<Self> {
         let size = Self::size_of("cuMemHostAlloc", len)?;
-        let _scope = context.enter("cuMemHostAlloc", "context")?;
+        let _scope = context.enter_to_allocate("cuMemHostAlloc")?;
         let mut host = ptr::null_mut::<c_void>();
         // SAFETY: the pointer is to a local, and the `size` new bytes are ours alone.
         unsafe {
@@ -115,7 +116,7 @@ impl<T: Pod> Buffer<T> {
     ) -> Result<Self> {
         const CALL: &str = "cuMemHostRegister";
         let size = Self::size_of(CALL, len)?;
-        let _scope = context.enter(CALL, "context")?;
+        let _scope = context.enter_to_allocate(CALL)?;
         let mut flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
         if access == Access::ReadOnly {
             context.device().require(Feature::ReadOnlyRegistration, CALL)?;
@@ -142,7 +143,7 @@ impl<T: Pod> Buffer<T> {
     pub fn managed(context: &Context, len: usize) -> Result<Self> {
         const CALL: &str = "cuMemAllocManaged";
         let size = Self::size_of(CALL, len)?;
-        let _scope = context.enter(CALL, "context")?;
+        let _scope = context.enter_to_allocate(CALL)?;
         let (device, mut address) = (context.device(), 0);
         device.require(Feature::ManagedMemory, CALL)?;
         // SAFETY: the pointer is to a local, and the new memory is ours alone.

@@ -114,7 +114,9 @@ impl Stream {
     #[track_caller]
     pub(super) fn end_blocking(&self, _scope: Scope) -> Result<()> {
         // SAFETY: the scope shows that the stream is alive.
-        unsafe { call!(cuStreamSynchronize(self.raw())) }
+        unsafe { call!(cuStreamSynchronize(self.raw())) }?;
+        crate::deferred::run();
+        Ok(())
     }
 }
 

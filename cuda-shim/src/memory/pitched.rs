@@ -71,7 +71,7 @@ impl<T: Pod> Buffer<T> {
         if size == 0 {
             return Ok((Self::device(context, width.saturating_mul(height))?, width));
         }
-        let _scope = context.enter(CALL, "context")?;
+        let _scope = context.enter_to_allocate(CALL)?;
         let (device, mut address, mut pitch) = (context.device(), 0, 0);
         // SAFETY: the pointers are to locals, and the `pitch * height` new bytes are ours alone.
         let buffer = unsafe {

@@ -2,12 +2,21 @@
 
 use std::ffi::c_void;
 use std::ptr;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use cuda_sys::driver::*;
 
 use super::{DevicePtr, Location, MemoryKind};
 use crate::error::{call, refuse};
 use crate::{Context, Device, Feature, Result, Status, process};
+
+/// A bit for each device whose kernels are known to reach pinned memory by its host address.
+static SAME_ADDRESSES: AtomicU64 = AtomicU64::new(0);
+
+#[inline]
+fn bit(device: CUdevice) -> u64 {
+    1u64.checked_shl(device as u32).unwrap_or(0)
+}
 
 /// What lies at an address, as of [`PointerInfo::of`].
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +51,7 @@ impl PointerInfo {
             context: 0,
         };
         let status = info.ask();
-        if status != CUDA_SUCCESS || (info.device == 0 && info.memory_type == CU_MEMORYTYPE_HOST) {
+        if status != CUDA_SUCCESS || !info.has_device_address() {
             info.ask_with_care(status)?;
         }
         Ok(info)
@@ -81,6 +90,19 @@ impl PointerInfo {
         }
     }
 
+    /// Whether pinned memory's device address is known, or can be told without asking again.
+    #[inline]
+    fn has_device_address(&mut self) -> bool {
+        if self.device != 0 || self.memory_type != CU_MEMORYTYPE_HOST {
+            return true;
+        }
+        let same = SAME_ADDRESSES.load(Ordering::Relaxed) & bit(self.ordinal) != 0;
+        if same {
+            self.device = self.host;
+        }
+        same
+    }
+
     /// The driver may not be initialised yet, and it gives pinned memory's device address only for
     /// a current context.
     #[cold]
@@ -93,9 +115,14 @@ impl PointerInfo {
         }
         status.check(CALL)?;
         if let (Location::Pinned(device), 0) = (self.location(), self.device) {
-            let context = device.primary_context()?;
-            let _scope = context.enter(CALL, "context")?;
-            self.ask().check(CALL)?;
+            if device.attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM)? != 0 {
+                SAME_ADDRESSES.fetch_or(bit(self.ordinal), Ordering::Relaxed);
+            }
+            if !self.has_device_address() {
+                let context = device.primary_context()?;
+                let _scope = context.enter(CALL, "context")?;
+                self.ask().check(CALL)?;
+            }
         }
         Ok(())
     }

@@ -44,6 +44,19 @@ fn on(device: Device) -> CUmemLocation {
     location
 }
 
+#[track_caller]
+fn require_one_order(call: &'static str, stream: &Stream) -> Result<()> {
+    if stream.raw() == CU_STREAM_PER_THREAD {
+        refuse!(
+            InvalidArgument,
+            call,
+            "the per-thread default stream is another stream on each thread, so a drop could free the \
+             buffer under its work; use a created stream"
+        );
+    }
+    Ok(())
+}
+
 impl Pool {
     /// Creates a pool on the context's device.
     #[doc(alias = "cuMemPoolCreate")]
@@ -195,7 +208,8 @@ impl fmt::Debug for Pool {
 
 impl<T: Pod> Buffer<T> {
     /// Device memory from the device's current pool, allocated in `stream`'s order. A drop frees it
-    /// in the same stream's order, without waiting. A capturing stream is refused.
+    /// in the same stream's order, without waiting. A capturing stream and the per-thread default
+    /// stream are refused.
     ///
     /// # Safety
     /// All work on the buffer is ordered after this point of `stream`, and before the point at
@@ -232,6 +246,7 @@ impl<T: Pod> Buffer<T> {
         }
         // The memory would be the graph's, with a life that no buffer can follow.
         stream.refuse_capture(CALL, "allocating a buffer")?;
+        require_one_order(CALL, stream)?;
         // SAFETY: the pool and the stream are alive, and the new memory is ours alone.
         let mut buffer = unsafe {
             match pool {
@@ -258,6 +273,7 @@ impl<T: Pod> Buffer<T> {
     pub unsafe fn free_on(&mut self, stream: &Stream) -> Result<()> {
         const CALL: &str = "cuMemFreeAsync";
         stream.require_context(CALL, "buffer", self.context())?;
+        require_one_order(CALL, stream)?;
         if self.allocator != Allocator::Pool {
             refuse!(
                 InvalidArgument,

@@ -29,6 +29,7 @@ pub enum Allocator {
 
 /// A [`Buffer`] taken apart.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct RawParts<T> {
     /// The host's address where there is one, and else the device's.
     pub start: *mut T,
@@ -38,6 +39,15 @@ pub struct RawParts<T> {
     pub allocator: Allocator,
     /// The context, without which the memory is destroyed.
     pub context: Context,
+    /// Whether the buffer refuses writes, even where the driver would allow them.
+    pub read_only: bool,
+}
+
+impl<T> RawParts<T> {
+    /// The parts of a buffer that may be written.
+    pub fn new(start: *mut T, len: usize, allocator: Allocator, context: Context) -> Self {
+        Self { start, len, allocator, context, read_only: false }
+    }
 }
 
 impl<T: Pod> Buffer<T> {
@@ -50,6 +60,7 @@ impl<T: Pod> Buffer<T> {
             len: self.len,
             allocator: self.allocator,
             context: self.owner.give_up(),
+            read_only: self.origin.read_only,
         }
     }
 
@@ -63,7 +74,7 @@ impl<T: Pod> Buffer<T> {
     #[track_caller]
     pub unsafe fn from_raw_parts(parts: RawParts<T>) -> Result<Self> {
         const CALL: &str = "from_raw_parts";
-        let RawParts { start, len, allocator, context } = parts;
+        let RawParts { start, len, allocator, context, read_only } = parts;
         let device = context.device();
         let expected = match allocator {
             Allocator::Pinned | Allocator::Registered => Location::Pinned(device),
@@ -90,7 +101,7 @@ impl<T: Pod> Buffer<T> {
                 "{start:p} is inside the allocation at {base:#x}; only a whole one can be adopted"
             );
         }
-        let read_only = info.is_read_only(&context)?;
+        let read_only = read_only || info.is_read_only(&context)?;
         // SAFETY: the caller's promise. An IPC mapping is closed by its base.
         let mut buffer = unsafe { Self::own(&context, base, len, allocator, found) };
         buffer.start = info.host_ptr().map_or(start, |host| host.cast());
@@ -112,12 +123,7 @@ impl<T: Pod> Buffer<T> {
         let info = Self::describe("borrow_raw", start, len)?;
         // SAFETY: the caller's promise.
         unsafe {
-            Self::from_raw_parts(RawParts {
-                start,
-                len,
-                allocator: Allocator::Foreign,
-                context: info.context()?,
-            })
+            Self::from_raw_parts(RawParts::new(start, len, Allocator::Foreign, info.context()?))
         }
     }
 

@@ -74,7 +74,7 @@ impl<'a, T: Pod> View<'a, T> {
     /// A view of host memory that can't be a slice, as when C lends it.
     ///
     /// # Safety
-    /// `start` is aligned, and `len` elements there can be read for `'a`.
+    /// `start` is aligned, and has `len` initialised elements that nobody writes for `'a`.
     #[inline]
     pub unsafe fn from_host_ptr(start: *const T, len: usize) -> Self {
         // SAFETY: the caller's promise.
@@ -159,9 +159,7 @@ impl<'a, T: Pod> View<'a, T> {
                 self.location()
             );
         }
-        if self.location() != Location::Cpu {
-            self.origin.state.verify("host access", "buffer")?;
-        }
+        self.origin.state.verify_for_host("host access")?;
         Ok(if self.size() == 0 { ptr::dangling_mut() } else { self.start })
     }
 

@@ -90,7 +90,7 @@ impl Module {
     /// The driver can read `image` to its end.
     #[track_caller]
     unsafe fn give_to_driver(context: &Context, image: *const c_void) -> Result<Self> {
-        let _scope = context.enter(CALL, "context")?;
+        let _scope = context.enter_to_allocate(CALL)?;
         let mut log = vec![0u8; LOG_SIZE + 1];
         let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
         let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(LOG_SIZE)];

@@ -162,12 +162,8 @@ impl Module {
                 "variable {name:?} has {size} bytes, and {given} were asked for"
             );
         }
-        let parts = RawParts {
-            start: address as *mut T,
-            len,
-            allocator: Allocator::Foreign,
-            context: self.context().clone(),
-        };
+        let parts =
+            RawParts::new(address as *mut T, len, Allocator::Foreign, self.context().clone());
         // SAFETY: the variable is initialised and lives as long as the module, which is kept below.
         let mut buffer = unsafe { Buffer::from_raw_parts(parts) }?;
         buffer.keep_alive(Box::new(Arc::clone(&self.owner)))?;

@@ -24,7 +24,7 @@ impl Stream {
     /// already faulted. After `Err` it never runs; a capturing stream is refused, unharmed.
     ///
     /// It must not call CUDA or wait for anything that does. Shim objects that it drops are
-    /// released by the next call that creates or synchronises. A panic goes to the panic hook and
+    /// released by the next call that allocates or synchronises. A panic goes to the panic hook and
     /// no further.
     #[doc(alias = "cuStreamAddCallback", alias = "cuLaunchHostFunc")]
     #[track_caller]

@@ -121,7 +121,7 @@ impl Stream {
     ///
     /// # Safety
     /// `raw` is a live stream, and it and its context outlive the result and the pool buffers
-    /// allocated on it.
+    /// that are freed on it. One dropped in a callback or a capture lasts until the next synchronise.
     #[track_caller]
     pub unsafe fn borrow_raw(raw: CUstream) -> Result<Self> {
         // SAFETY: the caller's promise.
@@ -169,7 +169,8 @@ impl Stream {
         Self { owner: Arc::clone(&self.owner), ..*self }
     }
 
-    /// Gives up the stream, which the caller then destroys. It is valid while the context is held.
+    /// Gives up the stream, which the caller destroys once no pool buffer is left to be freed on it.
+    /// It is valid while the context is held.
     #[must_use = "the stream leaks, or dies with its context"]
     pub fn into_raw(self) -> (CUstream, Context) {
         (self.raw, self.owner.give_up())

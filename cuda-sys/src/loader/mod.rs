@@ -28,6 +28,7 @@ pub use self::loaded::{Loaded, Origin};
 ///
 /// A process uses one copy of each, chosen by the first load that succeeds, and never unloads it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Library {
     /// `libcuda.so.1` or `nvcuda.dll`, which comes with the NVIDIA driver.
     Driver,
