@@ -123,7 +123,8 @@ impl Batch {
     /// 12.4 their sizes must have been [declared](Kernel::declare).
     ///
     /// # Safety
-    /// Each pointer is to a value of its argument's size, with no uninitialised padding.
+    /// Each pointer is to a value of its argument's size. Padding may hold anything, but a change
+    /// in it costs a patch.
     #[inline]
     #[track_caller]
     pub unsafe fn launch_raw<A>(

@@ -100,9 +100,10 @@ impl Sequence {
             next = next.add(CONFIG_WORDS);
             for (&size, &argument) in sizes.iter().zip(args) {
                 match size {
-                    8 => next.write(argument.cast::<u64>().read_unaligned()),
+                    8 => next.cast::<u8>().copy_from_nonoverlapping(argument.cast(), 8),
                     4 => {
-                        next.cast::<[u32; 2]>().write([argument.cast::<u32>().read_unaligned(), 0])
+                        next.cast::<u32>().add(1).write(0);
+                        next.cast::<u8>().copy_from_nonoverlapping(argument.cast(), 4);
                     }
                     0 => {}
                     _ => {
@@ -112,6 +113,9 @@ impl Sequence {
                 }
                 next = next.add(size.div_ceil(8));
             }
+            // A struct's padding may be uninitialised. As far as the compiler knows, this writes
+            // every word, so each has a settled value that can be compared.
+            std::arch::asm!("/* {} */", in(reg) next, options(nostack, preserves_flags));
             self.values.set_len(self.values.len() + words);
         }
     }
