@@ -1,10 +1,14 @@
 //! Compiles the C and C++ that the command, the benchmarks and the tests call.
 
+#[path = "tests/c/compile.rs"]
+mod c_tests;
+
 fn main() {
     for watched in ["include", "kernels"] {
         println!("cargo::rerun-if-changed={watched}");
     }
     c().file("kernels/twins.c").compile("twins");
+    c_tests::compile(c());
     exchange_tests();
     measured_callers();
     cpp_tests();

@@ -1,0 +1,144 @@
+/* Graphs and batches. */
+#include "fixture.h"
+
+static const cushim_launch_config one = {{1, 1, 1}, {1, 1, 1}, 0};
+
+static int capture_status(const gpu *g) {
+    int status;
+    OK(cushim_stream_capture_status(g->stream, &status));
+    return status;
+}
+
+static cushim_graph *capture_adds(const gpu *g, const cushim_buffer *data, uint32_t value, int count,
+                                  struct CUgraphNode_st **last) {
+    cushim_graph *graph;
+    OK(cushim_stream_begin_capture(g->stream, CUSHIM_CAPTURE_MODE_GLOBAL));
+    EQUAL(capture_status(g), CUSHIM_CAPTURE_STATUS_ACTIVE);
+    while (count--) OK(add_on(g, g->stream, data, value));
+    if (last) OK(cushim_stream_captured_node(g->stream, last));
+    OK(cushim_stream_end_capture(g->stream, &graph));
+    return graph;
+}
+
+TEST(graph_replays_and_takes_updates_of_its_own_shape) {
+    gpu g = gpu_open(0);
+    cushim_buffer *data = number(&g, 0);
+    struct CUgraphNode_st *last, *nodes[2];
+    cushim_graph *graph = capture_adds(&g, data, 1, 2, &last);
+    cushim_graph *alike = capture_adds(&g, data, 10, 2, NULL), *longer = capture_adds(&g, data, 7, 3, NULL);
+    cushim_graph_exec *exec;
+    size_t count;
+    int outcome;
+    OK(cushim_graph_nodes(graph, 0, NULL, &count));
+    EQUAL(count, 2);
+    INVALID("`capacity` is 1", cushim_graph_nodes(graph, 1, nodes, &count));
+    OK(cushim_graph_nodes(graph, 2, nodes, &count));
+    EXPECT((nodes[0] == last) != (nodes[1] == last));
+    OK(cushim_graph_instantiate(graph, &exec));
+    OK(cushim_graph_destroy(graph));
+    OK(cushim_graph_exec_upload(exec, g.stream));
+    OK(cushim_graph_exec_launch(exec, g.stream));
+    EQUAL(first(&g, data), 2);
+
+    void *at = cushim_buffer_ptr(data);
+    uint32_t value = 100, n = 1;
+    OK(cushim_graph_exec_update_kernel(exec, last, g.add, &one, CUSHIM_ARGS(at, value, n), &outcome));
+    EQUAL(outcome, CUSHIM_UPDATE_APPLIED);
+    OK(cushim_graph_exec_launch(exec, g.stream));
+    EQUAL(first(&g, data), 103);
+
+    OK(cushim_graph_exec_update(exec, alike, &outcome));
+    EQUAL(outcome, CUSHIM_UPDATE_APPLIED);
+    OK(cushim_graph_exec_update(exec, longer, &outcome));
+    EQUAL(outcome, CUSHIM_UPDATE_REFUSED_TOPOLOGY);
+    OK(cushim_graph_exec_launch(exec, g.stream));
+    EQUAL(first(&g, data), 123);
+    OK(cushim_graph_destroy(alike) | cushim_graph_destroy(longer) | cushim_graph_exec_destroy(exec));
+    OK(cushim_buffer_destroy(data));
+    gpu_close(&g);
+}
+
+TEST(graph_is_written_as_dot) {
+    gpu g = gpu_open(0);
+    cushim_buffer *data = number(&g, 0);
+    cushim_graph *graph = capture_adds(&g, data, 1, 1, NULL);
+    char path[] = "/tmp/cushim-test-XXXXXX", text[64] = "";
+    OK(close(mkstemp(path)));
+    OK(cushim_graph_write_dot(graph, path));
+    FILE *file = fopen(path, "r");
+    EXPECT(fread(text, 1, sizeof text - 1, file));
+    HAS(text, "digraph");
+    OK(fclose(file) | unlink(path));
+    OK(cushim_graph_destroy(graph) | cushim_buffer_destroy(data));
+    gpu_close(&g);
+}
+
+TEST(spoiled_capture_leaves_the_stream_usable) {
+    gpu g = gpu_open(0);
+    cushim_graph *graph;
+    INVALID("CUSHIM_CAPTURE_MODE_*", cushim_stream_begin_capture(g.stream, 3));
+    OK(cushim_stream_begin_capture(g.stream, CUSHIM_CAPTURE_MODE_THREAD_LOCAL));
+    EXPECT(cushim_stream_synchronize(g.stream) > 0);
+    EQUAL(capture_status(&g), CUSHIM_CAPTURE_STATUS_INVALIDATED);
+    FAILS(901, "spoiled", cushim_stream_end_capture(g.stream, &graph));
+    EQUAL(capture_status(&g), CUSHIM_CAPTURE_STATUS_NONE);
+    cushim_buffer *data = number(&g, 5);
+    EQUAL(first(&g, data), 5);
+    OK(cushim_buffer_destroy(data));
+    gpu_close(&g);
+}
+
+TEST(batch_gives_plain_results_while_it_builds_and_patches) {
+    gpu g = gpu_open(0);
+    cushim_batch_stats_info stats = CUSHIM_INIT(cushim_batch_stats_info);
+    cushim_buffer *a = number(&g, 0), *b = number(&g, 0), *out = number(&g, 0);
+    void *at_a = cushim_buffer_ptr(a), *at_b = cushim_buffer_ptr(b);
+    const uint32_t n = 1, zero = 0, pattern = 1000;
+    cushim_batch *batch;
+    OK(cushim_batch_create(g.context, &batch));
+    EXPECT(cushim_context_equals(cushim_batch_context(batch), g.context));
+    for (uint32_t round = 0; round < 5; round++) {
+        OK(cushim_batch_fill(batch, out, 0, 4, 9));
+        OK(cushim_batch_discard(batch));
+        OK(cushim_batch_fill(batch, a, 0, 4, 0));
+        OK(cushim_batch_launch(batch, g.add, &one, CUSHIM_ARGS(at_a, round, n)));
+        OK(cushim_batch_lane(batch, 1));
+        OK(cushim_batch_fill_pattern(batch, b, 0, 4, &pattern, 4));
+        OK(cushim_batch_join(batch));
+        OK(cushim_batch_launch(batch, g.mix, &one, CUSHIM_ARGS(at_a, at_b, zero, n)));
+        OK(cushim_batch_copy(batch, out, 0, a, 0, 4));
+        FAILS(CUSHIM_ERROR_SIGNATURE, "takes 3", cushim_batch_launch(batch, g.add, &one, CUSHIM_ARGS(n)));
+        OK(cushim_batch_submit(batch, g.stream));
+        EQUAL(first(&g, out), 31 * round + 1000);
+    }
+    OK(cushim_batch_stats(batch, &stats));
+    EXPECT(stats.plain == 1 && stats.builds == 1 && stats.hits == 3);
+    EXPECT(stats.patched_nodes == 3 && stats.rebuilds == 0);
+    OK(cushim_buffer_destroy(a) | cushim_buffer_destroy(b) | cushim_buffer_destroy(out));
+    OK(cushim_batch_destroy(batch));
+    gpu_close(&g);
+}
+
+TEST(batch_copies_a_struct_whatever_its_padding_holds) {
+    gpu g = gpu_open(0);
+    cushim_batch_stats_info stats = CUSHIM_INIT(cushim_batch_stats_info);
+    struct padded { uint32_t head; uint64_t middle[14]; char flag; uint32_t tail; } big;
+    cushim_buffer *out = number(&g, 0);
+    void *at = cushim_buffer_ptr(out);
+    cushim_kernel *ends;
+    cushim_batch *batch;
+    OK(cushim_module_kernel(g.module, "ends", CUSHIM_SIZES(int, struct padded, void *), &ends));
+    OK(cushim_batch_with_capacity(g.context, 1, &batch));
+    for (uint32_t round = 0; round < 4; round++) {
+        memset(&big, (int)round, sizeof big);
+        big.head = 20, big.tail = 300;
+        OK(cushim_batch_launch(batch, ends, &one, CUSHIM_ARGS(round, big, at)));
+        big.head = 0;
+        OK(cushim_batch_submit(batch, g.stream));
+        EQUAL(first(&g, out), 320 + round);
+    }
+    OK(cushim_batch_stats(batch, &stats));
+    EQUAL(stats.hits, 2);
+    OK(cushim_batch_destroy(batch) | cushim_kernel_destroy(ends) | cushim_buffer_destroy(out));
+    gpu_close(&g);
+}

@@ -1,0 +1,81 @@
+#include "fixture.h"
+
+/* Any struct that carries its size, a handle, an array, or room for a result. */
+static void *scratch(void) {
+    static union { uint32_t struct_size; uint64_t words[32]; } rooms[8];
+    static size_t next;
+    size_t i = next++ % LENGTH(rooms);
+    memset(&rooms[i], 0, sizeof rooms[i]);
+    rooms[i].struct_size = sizeof rooms[i];
+    return &rooms[i];
+}
+
+static void callback(int status, void *data) { (void)status, (void)data, abort(); }
+static void release(void *data) { (void)data, abort(); }
+
+TEST(every_function_refuses_each_null_by_name) {
+    gpu g = gpu_open(0);
+    cushim_context *context = g.context;
+    cushim_stream *stream = g.stream;
+    cushim_module *module = g.module;
+    cushim_kernel *kernel = g.spin;
+    cushim_event *event;
+    cushim_barrier *barrier;
+    cushim_buffer *buffer;
+    cushim_pool *pool;
+    cushim_image *image;
+    cushim_names *names;
+    cushim_graph *graph;
+    cushim_graph_exec *graph_exec;
+    cushim_batch *batch;
+    OK(cushim_event_create(context, &event));
+    OK(cushim_barrier_create(context, &barrier));
+    OK(cushim_buffer_device(context, 64, &buffer));
+    OK(cushim_pool_create(context, &pool));
+    OK(cushim_image_parse(rig_ptx(), strlen(rig_ptx()), &image));
+    OK(cushim_image_kernel_names(image, &names));
+    OK(cushim_stream_begin_capture(stream, CUSHIM_CAPTURE_MODE_THREAD_LOCAL));
+    OK(delay(&g, stream, 0));
+    OK(cushim_stream_end_capture(stream, &graph));
+    OK(cushim_graph_instantiate(graph, &graph_exec));
+    OK(cushim_batch_create(context, &batch));
+
+    int cases = 0;
+#define NULL_CASE(function, name, ...)                            \
+    cushim_error_set(0, "");                                      \
+    (void)function(__VA_ARGS__);                                  \
+    HAS(cushim_error_message(), #function ": `" #name "` is null"); \
+    EQUAL(cushim_error_code(), CUSHIM_ERROR_INVALID_ARGUMENT);    \
+    cases++
+#include "null_cases.inc"
+    EXPECT(cases > 300);
+
+    OK(cushim_event_destroy(event));
+    OK(cushim_barrier_destroy(barrier));
+    OK(cushim_buffer_destroy(buffer));
+    OK(cushim_pool_destroy(pool));
+    OK(cushim_image_destroy(image));
+    OK(cushim_names_destroy(names));
+    OK(cushim_graph_destroy(graph));
+    OK(cushim_graph_exec_destroy(graph_exec));
+    OK(cushim_batch_destroy(batch));
+    gpu_close(&g);
+}
+
+TEST(destroying_null_succeeds) {
+    OK(cushim_context_destroy(NULL) | cushim_context_guard_pop(NULL) | cushim_stream_destroy(NULL));
+    OK(cushim_event_destroy(NULL) | cushim_barrier_destroy(NULL) | cushim_buffer_destroy(NULL));
+    OK(cushim_pool_destroy(NULL) | cushim_image_destroy(NULL) | cushim_module_destroy(NULL));
+    OK(cushim_names_destroy(NULL) | cushim_kernel_destroy(NULL) | cushim_graph_destroy(NULL));
+    OK(cushim_graph_exec_destroy(NULL) | cushim_batch_destroy(NULL));
+    EQUAL(cushim_error_code(), 0);
+}
+
+TEST(failure_nulls_an_object_and_leaves_a_value) {
+    cushim_context *context = scratch();
+    int major = 77, minor = 78;
+    INVALID("no device -1", cushim_device_primary_context(-1, &context));
+    INVALID("no device 9999", cushim_device_compute_capability(9999, &major, &minor));
+    EXPECT(!context && major == 77 && minor == 78);
+    EXPECT(!cushim_stream_raw(NULL) && !cushim_buffer_len(NULL) && cushim_context_device(NULL) == -1);
+}

@@ -1,0 +1,145 @@
+//! Runs the tests in `tests/c`, each in its own process. The build script lists them.
+#![cfg(unix)]
+
+mod rig;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::ffi::{CString, c_char, c_int};
+use std::sync::{LazyLock, Mutex};
+
+use cuda_fake::{Config, PauseGuard};
+use cuda_shim_capi as _;
+use rig::Process;
+
+#[link(name = "c_tests_exit", kind = "static")]
+#[link(name = "c_tests", kind = "static")]
+#[link(name = "stdc++")]
+unsafe extern "C" {
+    safe fn leave_objects_for_exit();
+}
+
+macro_rules! c_test {
+    ($process:ident, $name:ident) => {
+        #[test]
+        fn $name() {
+            unsafe extern "C" {
+                safe fn $name();
+            }
+            crate::setups::$process().run(|| {
+                $name();
+                Ok(())
+            });
+        }
+    };
+}
+include!(concat!(env!("OUT_DIR"), "/c_tests.rs"));
+
+/// What `TEST_IN` may name.
+mod setups {
+    use super::{Config, Process};
+
+    pub fn plain() -> Process {
+        Process::default()
+    }
+
+    pub fn faulting() -> Process {
+        Process { leaks: true, ..plain() }
+    }
+
+    pub fn strict() -> Process {
+        Process { env: &[("CUSHIM_STRICT", "1")], ..faulting() }
+    }
+
+    fn fake_with(change: impl FnOnce(&mut Config)) -> Process {
+        let mut config = Config::default();
+        change(&mut config);
+        Process { fake: Some(config), ..plain() }
+    }
+
+    pub fn fake() -> Process {
+        fake_with(|_| ())
+    }
+
+    pub fn two_devices() -> Process {
+        fake_with(|config| config.devices.push(Default::default()))
+    }
+
+    pub fn no_device() -> Process {
+        fake_with(|config| config.devices.clear())
+    }
+
+    pub fn old_machine() -> Process {
+        fake_with(|config| {
+            config.driver_version = 12000;
+            (config.devices[0].pools, config.devices[0].managed_memory) = (false, false);
+        })
+    }
+}
+
+#[test]
+fn destroying_in_static_and_thread_destructors_and_atexit_is_silent() {
+    let Some((status, output)) = setups::faulting().output(|| {
+        leave_objects_for_exit();
+        Ok(())
+    }) else {
+        return;
+    };
+    assert!(status.success() && output.contains(" 1 passed"), "{status}");
+    assert!(rig::on_gpu() || output.contains("misuses: 0"));
+    // The fake lists what was still alive when it shut down.
+    let harness =
+        |line: &&str| ["running ", "test ", "cuda-fake: "].iter().any(|it| line.starts_with(it));
+    let said: Vec<_> = output.lines().filter(|line| !line.is_empty() && !harness(line)).collect();
+    assert_eq!(said, ["thread_local: ok", "atexit: ok", "static: ok"]);
+}
+
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+struct Counting;
+
+// SAFETY: it passes every request on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + usize::from(!cuda_fake::inside_driver()));
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// The rest is what `tests/c/fixture.h` declares as the rig's.
+
+#[unsafe(no_mangle)]
+extern "C" fn rig_on_gpu() -> bool {
+    rig::on_gpu()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rig_ptx() -> *const c_char {
+    static PTX: LazyLock<CString> = LazyLock::new(|| CString::new(cushim::kernels::PTX).unwrap());
+    PTX.as_ptr()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rig_pause_fake(paused: bool) {
+    static PAUSE: Mutex<Option<PauseGuard>> = Mutex::new(None);
+    *PAUSE.lock().unwrap() = paused.then(cuda_fake::pause);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rig_cost(call: extern "C" fn(c_int), which: c_int, allocations: &mut usize) -> usize {
+    let measured = || {
+        ALLOCATIONS.set(0);
+        call(which);
+        *allocations = ALLOCATIONS.get();
+    };
+    cuda_fake::trace(measured).len()
+}
