@@ -8,8 +8,10 @@ mod docs;
 mod examples;
 mod exchange;
 mod fake;
+mod headers;
 mod images;
 mod layouts;
+mod memcheck;
 mod msrv;
 mod parity;
 mod prototypes;
@@ -34,8 +36,10 @@ const CHECKS: &[Check] = &[
     ("examples", examples::run),
     ("exchange", exchange::run),
     ("fake", fake::run),
+    ("headers", headers::run),
     ("images", images::run),
     ("layouts", layouts::run),
+    ("memcheck", memcheck::run),
     ("msrv", msrv::run),
     ("python", python::run),
     ("parity", parity::run),
