@@ -1,0 +1,84 @@
+/* Reserves addresses, maps two pieces of memory side by side, and runs a kernel across the seam.
+ * The shim does not wrap these calls, so they come from cushim_driver_symbol: there is no -lcuda.
+ * Usage: virtual_memory [kernels.ptx] */
+#include <cuda_shim.h>
+
+/* The little of cuda.h that is needed here. With the toolkit at hand, include that instead. */
+typedef unsigned long long u64;
+typedef struct { int type, id; } location;
+typedef struct { int type, handle_types; location where; void *win32; u64 flags; } properties;
+typedef struct { location where; int flags; } access_rights;
+enum { PINNED = 1, ON_DEVICE = 1, READ_WRITE = 3 };
+
+static int (*cuMemGetAllocationGranularity)(size_t *, const properties *, int);
+static int (*cuMemAddressReserve)(u64 *, size_t, size_t, u64, u64);
+static int (*cuMemAddressFree)(u64, size_t);
+static int (*cuMemCreate)(u64 *, size_t, const properties *, u64);
+static int (*cuMemRelease)(u64);
+static int (*cuMemMap)(u64, size_t, size_t, u64, u64);
+static int (*cuMemUnmap)(u64, size_t);
+static int (*cuMemSetAccess)(u64, size_t, const access_rights *, size_t);
+#define LOOK_UP(name) CUSHIM_TRY(cushim_driver_symbol(#name, (void **)&name))
+
+static cushim_context *context;
+static cushim_context_guard *current;
+static cushim_stream *stream;
+static cushim_module *module;
+static cushim_kernel *add;
+static u64 start, pieces[2];
+static size_t piece_size, created, mapped;
+
+static int map(void) {
+    LOOK_UP(cuMemGetAllocationGranularity);
+    LOOK_UP(cuMemAddressReserve);
+    LOOK_UP(cuMemAddressFree);
+    LOOK_UP(cuMemCreate);
+    LOOK_UP(cuMemRelease);
+    LOOK_UP(cuMemMap);
+    LOOK_UP(cuMemUnmap);
+    LOOK_UP(cuMemSetAccess);
+    const location device = {ON_DEVICE, cushim_context_device(context)};
+    const properties kind = {PINNED, 0, device, NULL, 0};
+    const access_rights rights = {device, READ_WRITE};
+    CUSHIM_TRY(cushim_context_push(context, &current));
+    CUSHIM_TRY_DRIVER(cuMemGetAllocationGranularity(&piece_size, &kind, 0));
+    CUSHIM_TRY_DRIVER(cuMemAddressReserve(&start, 2 * piece_size, 0, 0, 0));
+    for (; created < 2; created++)
+        CUSHIM_TRY_DRIVER(cuMemCreate(&pieces[created], piece_size, &kind, 0));
+    for (; mapped < 2; mapped++)
+        CUSHIM_TRY_DRIVER(cuMemMap(start + mapped * piece_size, piece_size, 0, pieces[mapped], 0));
+    CUSHIM_TRY_DRIVER(cuMemSetAccess(start, 2 * piece_size, &rights, 1));
+    return 0;
+}
+
+static int run(const char *ptx) {
+    CUSHIM_TRY(cushim_device_primary_context(0, &context));
+    CUSHIM_TRY(cushim_stream_create(context, &stream));
+    CUSHIM_TRY(cushim_module_load_file(context, ptx, &module));
+    CUSHIM_TRY(cushim_module_kernel(module, "add", CUSHIM_SIZES(int *, int, unsigned), &add));
+    CUSHIM_TRY(map());
+
+    int numbers[2] = {1, 2}, ten = 10, *seam = (int *)(uintptr_t)(start + piece_size) - 1;
+    unsigned n = 2;
+    cushim_launch_config config = cushim_launch_config_for_elements(n, 32);
+    CUSHIM_TRY(cushim_stream_upload_raw(stream, seam, numbers, sizeof numbers));
+    CUSHIM_TRY(CUSHIM_LAUNCH(add, stream, &config, seam, ten, n));
+    CUSHIM_TRY(cushim_stream_download_raw(stream, numbers, seam, sizeof numbers));
+    printf("%d and %d, either side of byte %zu\n", numbers[0], numbers[1], piece_size);
+    return numbers[0] != 11 || numbers[1] != 12;
+}
+
+int main(int argc, char **argv) {
+    int failed = run(argc > 1 ? argv[1] : "kernels/kernels.ptx");
+    /* Unmapping does not wait, and a failure may have left the kernel queued. */
+    if (mapped) failed |= CUSHIM_REPORT(cushim_stream_synchronize(stream));
+    while (mapped--) failed |= CUSHIM_REPORT_DRIVER(cuMemUnmap(start + mapped * piece_size, piece_size));
+    while (created--) failed |= CUSHIM_REPORT_DRIVER(cuMemRelease(pieces[created]));
+    if (start) failed |= CUSHIM_REPORT_DRIVER(cuMemAddressFree(start, 2 * piece_size));
+    failed |= CUSHIM_REPORT(cushim_context_guard_pop(current));
+    failed |= CUSHIM_REPORT(cushim_kernel_destroy(add));
+    failed |= CUSHIM_REPORT(cushim_module_destroy(module));
+    failed |= CUSHIM_REPORT(cushim_stream_destroy(stream));
+    failed |= CUSHIM_REPORT(cushim_context_destroy(context));
+    return failed != 0;
+}

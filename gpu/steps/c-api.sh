@@ -1,0 +1,4 @@
+# The C tests.
+check() {
+    MALLOC_PERTURB_=165 bin/test-c_api --skip fake_only:: --test-threads=8
+}
