@@ -47,6 +47,10 @@ fn null_cases() -> String {
     let mut cases = String::new();
     for (head, list) in code.split(");").filter_map(|prototype| prototype.split_once('(')) {
         let function = split_name(head).1;
+        // Their streams are optional, and they have a suite of their own.
+        if ["cushim_arrow_", "cushim_dlpack_"].iter().any(|it| function.starts_with(it)) {
+            continue;
+        }
         let parameters: Vec<_> = list.split(',').map(split_name).collect();
         for (index, &(kind, name)) in parameters.iter().enumerate() {
             let is_pointer = kind.contains('*') || ["callback", "release"].contains(&name);
