@@ -61,9 +61,11 @@ static int run(const char *ptx) {
     int numbers[2] = {1, 2}, ten = 10, *seam = (int *)(uintptr_t)(start + piece_size) - 1;
     unsigned n = 2;
     cushim_launch_config config = cushim_launch_config_for_elements(n, 32);
-    CUSHIM_TRY(cushim_stream_upload_raw(stream, seam, numbers, sizeof numbers));
+    for (int i = 0; i < 2; i++)
+        CUSHIM_TRY(cushim_stream_upload_raw(stream, seam + i, numbers + i, sizeof(int)));
     CUSHIM_TRY(CUSHIM_LAUNCH(add, stream, &config, seam, ten, n));
-    CUSHIM_TRY(cushim_stream_download_raw(stream, numbers, seam, sizeof numbers));
+    for (int i = 0; i < 2; i++)
+        CUSHIM_TRY(cushim_stream_download_raw(stream, numbers + i, seam + i, sizeof(int)));
     printf("%d and %d, either side of byte %zu\n", numbers[0], numbers[1], piece_size);
     return numbers[0] != 11 || numbers[1] != 12;
 }
