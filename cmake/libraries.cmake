@@ -10,8 +10,10 @@ target_include_directories(cuda_shim_headers INTERFACE
 
 set(archive "${PROJECT_BINARY_DIR}/libcuda_shim_capi.a")
 set(object "${PROJECT_BINARY_DIR}/cuda_shim.o")
+# Optimising the library as one unit is what keeps it under 1 MiB.
 cuda_shim_cargo(cuda_shim_cargo_capi libcuda_shim_capi.a "${archive}"
-  --package cuda-shim-capi --lib --crate-type staticlib)
+  --package cuda-shim-capi --lib --crate-type staticlib
+  --config profile.release.lto=true --config profile.release.codegen-units=1)
 add_custom_command(OUTPUT "${object}"
   COMMAND "${CMAKE_COMMAND}" "-DARCHIVE=${archive}" "-DOBJECT=${object}" "-DCC=${CMAKE_C_COMPILER}"
     "-DREADELF=${CMAKE_READELF}" "-DOBJCOPY=${CMAKE_OBJCOPY}"

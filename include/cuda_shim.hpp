@@ -11,6 +11,10 @@
 #ifndef CUDA_SHIM_HPP
 #define CUDA_SHIM_HPP
 
+#if __cplusplus < 201703L && !(defined(_MSVC_LANG) && _MSVC_LANG >= 201703L)
+#error "cuda_shim.hpp needs C++17; pass -std=c++17, or use cuda_shim.h"
+#endif
+
 #include "cuda_shim/barrier.hpp"
 #include "cuda_shim/batch.hpp"
 #include "cuda_shim/buffer.hpp"

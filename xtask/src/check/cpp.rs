@@ -1,7 +1,8 @@
-//! The C++ header under g++, clang++ and nvcc: no warning, the mistakes that must not compile, and
-//! no more instructions than the C calls. `tests/cpp_api.rs` runs its behaviour.
+//! The C++ header under g++, clang++ and nvcc: its tests with no warning, and under the sanitizers;
+//! the mistakes that must not compile; and its instructions against the C calls'.
 
 use std::fs;
+use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -10,33 +11,91 @@ use xshell::{Shell, cmd};
 
 const WARNINGS: [&str; 7] =
     ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Wold-style-cast", "-Werror"];
+const SANITIZERS: [&str; 2] = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"];
+const NVCC: [&str; 3] = ["-std=c++17", "-arch=sm_75", "--Werror=all-warnings"];
 
 pub fn run() -> Result<()> {
+    let (sh, scratch) = (in_root()?, tempfile::tempdir()?);
+    let prefix = scratch.path();
+    crate::dist::prefix(prefix)?;
+    cmd!(sh, "cc -shared -fPIC -Iinclude kernels/twins.c -lm -o {prefix}/twins.so")
+        .quiet()
+        .run()?;
     std::thread::scope(|scope| {
-        let clang = scope.spawn(|| host_compiler("clang++").and_then(|()| nvcc()));
-        host_compiler("g++")?;
-        clang.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        let other = scope.spawn(|| {
+            host_compiler("clang++", &["-std=c++20", "-fno-rtti"], prefix)?;
+            nvcc(prefix).context("with nvcc")
+        });
+        host_compiler("g++", &[&["-std=c++17"][..], &SANITIZERS].concat(), prefix)?;
+        other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
-fn host_compiler(cxx: &str) -> Result<()> {
+fn in_root() -> Result<Shell> {
     let sh = Shell::new()?;
     sh.change_dir(crate::root());
-    let parse = || cmd!(sh, "{cxx} -Iinclude -fsyntax-only -x c++").quiet();
-    for (standard, file) in [("17", "objects"), ("20", "memory"), ("17", "work")] {
-        parse()
-            .args(WARNINGS)
-            .arg(format!("-std=c++{standard}"))
-            .arg(format!("tests/cpp/{file}.cpp"))
-            .run()?;
-    }
-    let bare = ["-std=c++17", "-fno-exceptions", "-fno-rtti", "tests/cpp/no_exceptions.cpp"];
-    parse().args(WARNINGS).args(bare).run()?;
+    Ok(sh)
+}
 
-    let start = Instant::now();
-    parse().args(["-std=c++17", "-"]).stdin("#include <cuda_shim.hpp>").run()?;
+fn host_compiler(cxx: &str, flags: &[&str], prefix: &Path) -> Result<()> {
+    let (sh, start) = (in_root()?, Instant::now());
+    let parse = cmd!(sh, "{cxx} -std=c++17 -Iinclude -fsyntax-only -x c++ -").quiet();
+    parse.stdin("#include <cuda_shim.hpp>").run()?;
     println!("{cxx} parses cuda_shim.hpp in {:.0?}", start.elapsed());
-    mistakes(&sh, cxx).and_then(|()| cost(&sh, cxx)).with_context(|| format!("with {cxx}"))
+    tests(&sh, Path::new(cxx), &[flags, &WARNINGS].concat(), prefix)
+        .and_then(|()| mistakes(&sh, cxx))
+        .and_then(|()| cost(&sh, cxx))
+        .with_context(|| format!("with {cxx}"))
+}
+
+fn nvcc(prefix: &Path) -> Result<()> {
+    let sh = in_root()?;
+    for (major, exceptions) in [(12, "-fno-exceptions"), (13, "-fexceptions")] {
+        let (nvcc, source) = (crate::images::nvcc(major)?, "gpu/cpp/own_kernel.cu");
+        cmd!(
+            sh,
+            "{nvcc} {NVCC...} -Iinclude -Xcompiler={exceptions} -c {source} -o {prefix}/own.o"
+        )
+        .quiet()
+        .run()?;
+    }
+    tests(&sh, &crate::images::nvcc(13)?, &NVCC, prefix)
+}
+
+/// Builds `tests/cpp` against the static library, and runs each test in a process on the fake.
+fn tests(sh: &Shell, compiler: &Path, flags: &[&str], prefix: &Path) -> Result<()> {
+    let (scratch, is_nvcc) = (sh.create_temp_dir()?, compiler.ends_with("nvcc"));
+    let (dir, test) = (scratch.path(), Regex::new(r"(?m)^TEST\((\w+)\)")?);
+    let (mut names, mut objects) = (Vec::new(), Vec::new());
+    for file in ["runner", "objects", "memory", "work", "no_exceptions"] {
+        let (source, object) = (format!("tests/cpp/{file}.cpp"), dir.join(format!("{file}.o")));
+        names.extend(test.captures_iter(&sh.read_file(&source)?).map(|found| found[1].to_owned()));
+        let off = if is_nvcc { "-Xcompiler=-fno-exceptions" } else { "-fno-exceptions" };
+        let (off, as_cuda) = ((file == "no_exceptions").then_some(off), is_nvcc.then_some("-x=cu"));
+        cmd!(sh, "{compiler} {flags...} {off...} {as_cuda...} -Iinclude -c {source} -o {object}")
+            .quiet()
+            .run()?;
+        objects.push(object);
+    }
+    let export = if is_nvcc { "-Xlinker=--export-dynamic" } else { "-rdynamic" };
+    cmd!(sh, "{compiler} {flags...} {export} {objects...} {prefix}/lib/libcuda_shim.a -lpthread -ldl -o {dir}/tests")
+        .quiet()
+        .run()?;
+    for name in &names {
+        let output = cmd!(sh, "{dir}/tests cpp_{name}")
+            .env("CUDA_SYS_DRIVER", prefix.join("lib/cuda_fake/libcuda.so.1"))
+            .env("CUDA_FAKE_KERNELS", prefix.join("twins.so"))
+            .ignore_status()
+            .output()?;
+        let errors = String::from_utf8_lossy(&output.stderr);
+        ensure!(
+            output.status.success() && errors.is_empty(),
+            "{name}: {}\n{errors}",
+            output.status
+        );
+    }
+    println!("{}: {} tests pass", compiler.file_name().unwrap_or_default().display(), names.len());
+    Ok(())
 }
 
 fn mistakes(sh: &Shell, cxx: &str) -> Result<()> {
@@ -99,25 +158,5 @@ fn cost(sh: &Shell, cxx: &str) -> Result<()> {
         report += &format!(" {} {c}/{cpp}", &call[1]);
     }
     println!("{cxx}, instructions in C/C++:{report}");
-    Ok(())
-}
-
-fn nvcc() -> Result<()> {
-    let sh = Shell::new()?;
-    let scratch = sh.create_temp_dir()?;
-    let object = scratch.path().join("out.o");
-    sh.change_dir(crate::root());
-    for (major, source, exceptions) in [
-        (12, "gpu/cpp/own_kernel.cu", "-fno-exceptions"),
-        (13, "gpu/cpp/own_kernel.cu", "-fexceptions"),
-        (13, "tests/cpp/memory.cpp", "-fexceptions"),
-        (13, "tests/cpp/work.cpp", "-fexceptions"),
-    ] {
-        let nvcc = crate::images::nvcc(major)?;
-        let flags = ["-std=c++17", "-arch=sm_75", "--Werror=all-warnings", "-Iinclude", "-x=cu"];
-        cmd!(sh, "{nvcc} {flags...} -Xcompiler={exceptions} -c {source} -o {object}")
-            .quiet()
-            .run()?;
-    }
     Ok(())
 }
