@@ -94,11 +94,19 @@ pub(crate) fn part<'a>(
             "{size} bytes at offset {offset} run past the end of `{name}`, which has {len} bytes"
         ))
     }
-    let end = offset.wrapping_add(size);
-    if offset > end || end > buffer.len() {
+    // A function of its own keeps the two tests as two branches, which is half the instructions.
+    #[cold]
+    #[inline(never)]
+    fn starts_past_the_end(len: usize, offset: usize, size: usize, name: &str) -> Error {
+        past_the_end(len, offset, size, name)
+    }
+    let Some(left) = buffer.len().checked_sub(offset) else {
+        return Err(starts_past_the_end(buffer.len(), offset, size, name));
+    };
+    if size > left {
         return Err(past_the_end(buffer.len(), offset, size, name));
     }
-    buffer.slice(offset..end)
+    buffer.slice(offset..)?.slice(..size)
 }
 
 /// # Safety

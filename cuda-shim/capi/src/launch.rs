@@ -68,7 +68,19 @@ pub struct cushim_launch_options {
 // SAFETY: eight 32-bit integers.
 unsafe impl Growing for cushim_launch_options {}
 
+impl cushim_launch_options {
+    #[inline(always)]
+    fn is_only_dependent(&self) -> bool {
+        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
+        // Neighbours in memory, so each pair is one load.
+        pair(self.cooperative, self.dependent) == pair(0, 1)
+            && pair(self.cluster.x, self.cluster.y) | pair(self.cluster.z, self.has_priority) == 0
+            && self.priority == 0
+    }
+}
+
 impl From<cushim_launch_options> for LaunchOptions {
+    #[inline(always)]
     fn from(given: cushim_launch_options) -> Self {
         let cushim_dim3 { x, y, z } = given.cluster;
         let options = switch(Self::new(), given.cooperative, Self::cooperative);
@@ -119,10 +131,21 @@ pub unsafe extern "C" fn cushim_kernel_launch_with(
     args: *const *mut c_void,
     arg_count: usize,
 ) -> c_int {
+    #[inline(never)]
+    fn apart(work: impl FnOnce() -> cuda_shim::Result<()>) -> cuda_shim::Result<()> {
+        work()
+    }
     // SAFETY: the contract above, and C passes a struct that has its size, or null.
     run(|| unsafe {
-        let (options, args) = (sized::read("options", options)?, array("args", args, arg_count)?);
-        let (stream, config) = (need!(stream), need!(config).as_rust());
-        need!(kernel).inner.launch_raw_with(stream, config, &options.into(), args)
+        let args = array("args", args, arg_count)?;
+        let (kernel, stream, config) =
+            (&need!(kernel).inner, need!(stream), need!(config).as_rust());
+        // Dependent launch is there to save time, so it does not pay for decoding the other options.
+        if sized::is_whole(options) && (*options).is_only_dependent() {
+            return kernel.launch_raw_with(stream, config, &LaunchOptions::new().dependent(), args);
+        }
+        apart(move || {
+            kernel.launch_raw_with(stream, config, &sized::read("options", options)?.into(), args)
+        })
     })
 }

@@ -50,7 +50,7 @@ pub unsafe extern "C" fn cushim_pointer_info_of(
     address: *const c_void,
     out: *mut cushim_pointer_info,
 ) -> c_int {
-    let ask = || {
+    let ask = move || {
         let info = PointerInfo::of(address)?;
         Ok(cushim_pointer_info {
             struct_size: 0,

@@ -40,8 +40,27 @@ unsafe fn size_of_theirs<T>(name: &str, start: *const T) -> Result<usize> {
 ///
 /// # Safety
 /// Unless it is null, `theirs` points to as many initialised bytes as its first field says.
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn read<T: Growing>(name: &str, theirs: *const T) -> Result<T> {
+    // SAFETY: the caller's promise.
+    unsafe { if is_whole(theirs) { Ok(theirs.read()) } else { read_resized(name, theirs) } }
+}
+
+/// Whether the caller's struct is of the library's own age, as it nearly always is.
+///
+/// # Safety
+/// Unless it is null, `theirs` points to a struct that starts with its size.
+#[inline(always)]
+pub(crate) unsafe fn is_whole<T: Growing>(theirs: *const T) -> bool {
+    // SAFETY: the caller's promise.
+    !theirs.is_null() && unsafe { theirs.cast::<u32>().read() } as usize == size_of::<T>()
+}
+
+/// # Safety
+/// As [`read`].
+#[cold]
+#[inline(never)]
+unsafe fn read_resized<T: Growing>(name: &str, theirs: *const T) -> Result<T> {
     let mut ours = T::default();
     if theirs.is_null() {
         return Ok(ours);
@@ -77,31 +96,35 @@ pub(crate) unsafe fn write<T: Growing>(
     ours: impl FnOnce() -> Result<T>,
 ) -> Result<()> {
     // SAFETY: the caller's promise.
-    let size = unsafe { size_of_theirs("out", not_null("out", out)?) }?;
+    if !unsafe { is_whole(out) } {
+        // SAFETY: as above.
+        return unsafe { write_resized(out, ours) };
+    }
     let ours = ours()?;
-    // SAFETY: there are `size` bytes at `out`, and `T` has no padding to leak.
+    // SAFETY: there is a whole `T` at `out`, and `T` has no padding to leak.
     unsafe {
-        if size == size_of::<T>() {
-            out.write(ours);
-        } else {
-            write_resized(out, size, ours);
-        }
-        out.cast::<u32>().write(size as u32);
+        out.write(ours);
+        out.cast::<u32>().write(size_of::<T>() as u32);
     }
     Ok(())
 }
 
 /// # Safety
-/// There are `size` bytes at `out`.
+/// As [`write`].
 #[cold]
-#[inline(always)]
-unsafe fn write_resized<T: Growing>(out: *mut T, size: usize, ours: T) {
-    let (out, known) = (out.cast::<u8>(), size.min(size_of::<T>()));
+#[inline(never)]
+unsafe fn write_resized<T: Growing>(out: *mut T, ours: impl FnOnce() -> Result<T>) -> Result<()> {
     // SAFETY: the caller's promise.
+    let size = unsafe { size_of_theirs("out", not_null("out", out)?) }?;
+    let ours = ours()?;
+    let (bytes, known) = (out.cast::<u8>(), size.min(size_of::<T>()));
+    // SAFETY: there are `size` bytes at `out`, and `T` has no padding to leak.
     unsafe {
-        out.copy_from_nonoverlapping((&raw const ours).cast(), known);
-        out.add(known).write_bytes(0, size - known);
+        bytes.copy_from_nonoverlapping((&raw const ours).cast(), known);
+        bytes.add(known).write_bytes(0, size - known);
+        out.cast::<u32>().write(size as u32);
     }
+    Ok(())
 }
 
 /// Applies a builder's method if C has set its field.

@@ -16,6 +16,8 @@ use crate::kernel::Function;
 use crate::memory::{Fill, bytes_to_copy};
 use crate::{Context, Kernel, KernelArgs, LaunchConfig, Location, Result, View, ViewMut};
 
+const KNOWN: usize = 32;
+
 /// Collects launches, fills and copies, and submits them as one graph once they repeat.
 ///
 /// Issue the work on every iteration as you would to a stream, then [`submit`](Self::submit) it.
@@ -33,8 +35,9 @@ pub struct Batch {
     kernels: Kernels,
     /// The size of `kernels` at which those that no sequence names are let go.
     prune_at: usize,
-    /// A kernel that is known to be in `kernels`, or zero.
-    latest: u64,
+    /// Kernels that are known to be in `kernels`, or zeros, each at its id's remainder. Ids are
+    /// given out in order, so a module's kernels seldom collide.
+    known: [u64; KNOWN],
     /// Room for one launch's argument pointers, so that submitting allocates nothing.
     args: Vec<*mut c_void>,
     stats: BatchStats,
@@ -86,7 +89,7 @@ impl Batch {
             capacity: sequences,
             kernels: Kernels::default(),
             prune_at: 0,
-            latest: 0,
+            known: [0; KNOWN],
             args: Vec::new(),
             stats: BatchStats::default(),
         }
@@ -125,7 +128,7 @@ impl Batch {
     /// # Safety
     /// Each pointer is to a value of its argument's size. Padding may hold anything, but a change
     /// in it costs a patch.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub unsafe fn launch_raw<A>(
         &mut self,
@@ -134,6 +137,26 @@ impl Batch {
         args: &[*mut c_void],
     ) -> Result<()> {
         let function = &kernel.function;
+        if let (true, Some(sizes)) = (args.len() == function.count && self.has(function), &function.sizes)
+            // SAFETY: the caller's promise, and the count has been compared.
+            && unsafe { self.open.try_push_launch(function.id, config, sizes, args) }
+        {
+            return Ok(());
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_any(function, config, args) }
+    }
+
+    /// # Safety
+    /// As [`Self::launch_raw`].
+    #[inline(never)]
+    #[track_caller]
+    unsafe fn launch_any(
+        &mut self,
+        function: &Function,
+        config: &LaunchConfig,
+        args: &[*mut c_void],
+    ) -> Result<()> {
         function.require_count("batch", args.len())?;
         self.admit(function)?;
         // SAFETY: the caller's promise, and the count has been compared.
@@ -149,9 +172,14 @@ impl Batch {
     }
 
     #[inline(always)]
+    fn has(&self, kernel: &Function) -> bool {
+        self.known[kernel.id as usize % KNOWN] == kernel.id
+    }
+
+    #[inline(always)]
     #[track_caller]
     fn admit(&mut self, kernel: &Function) -> Result<()> {
-        if kernel.id == self.latest { Ok(()) } else { self.admit_another(kernel) }
+        if self.has(kernel) { Ok(()) } else { self.admit_another(kernel) }
     }
 
     #[track_caller]
@@ -170,7 +198,7 @@ impl Batch {
             }
             self.kernels.insert(kernel.id, kernel.clone());
         }
-        self.latest = kernel.id;
+        self.known[kernel.id as usize % KNOWN] = kernel.id;
         Ok(())
     }
 

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::ffi::c_void;
 use std::hash::{BuildHasherDefault, Hasher};
 
+use crate::LaunchConfig;
 use crate::kernel::Function;
 use crate::memory::Fill;
-use crate::{Dim3, LaunchConfig};
 
 const LAUNCH: u64 = 0;
 const FILL: u64 = 1;
@@ -18,6 +18,12 @@ const TAG_BITS: u32 = 3;
 const CONFIG_WORDS: usize = 4;
 const FILL_WORDS: usize = 4;
 const COPY_WORDS: usize = 5;
+
+/// A launch's configuration, padded to whole words.
+#[repr(C)]
+struct Configuration(LaunchConfig, u32);
+
+const _: () = assert!(size_of::<Configuration>() == 8 * CONFIG_WORDS);
 
 #[derive(Default)]
 pub(super) struct Sequence {
@@ -81,42 +87,80 @@ impl Sequence {
         sizes: &[usize],
         args: &[*mut c_void],
     ) {
-        let LaunchConfig { grid, block, shared_bytes } = *config;
-        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
-        let words = CONFIG_WORDS + argument_words(sizes);
-        self.shape.push(id << TAG_BITS | LAUNCH);
-        self.values.reserve(words);
-        // SAFETY: there is room for `words` more, every one of which is written. The caller vouches
-        // for the reads.
+        self.shape.reserve(1);
+        self.values.reserve(CONFIG_WORDS + argument_words(sizes));
+        // SAFETY: there is room for every word. The caller vouches for the reads.
         unsafe {
-            let mut next = self.values.as_mut_ptr().add(self.values.len());
-            let config = [
-                pair(grid.x, grid.y),
-                pair(grid.z, block.x),
-                pair(block.y, block.z),
-                shared_bytes.into(),
-            ];
-            next.cast::<[u64; CONFIG_WORDS]>().write(config);
-            next = next.add(CONFIG_WORDS);
+            let mut next = self.begin_launch(config);
             for (&size, &argument) in sizes.iter().zip(args) {
-                match size {
-                    8 => next.cast::<u8>().copy_from_nonoverlapping(argument.cast(), 8),
-                    4 => {
-                        next.cast::<u32>().add(1).write(0);
-                        next.cast::<u8>().copy_from_nonoverlapping(argument.cast(), 4);
-                    }
-                    0 => {}
-                    _ => {
-                        next.add((size - 1) / 8).write(0);
-                        next.cast::<u8>().copy_from_nonoverlapping(argument.cast(), size);
-                    }
+                if size != 0 && !copy_scalar(next, argument, size) {
+                    next.add((size - 1) / 8).write(0);
+                    next.cast::<u8>().copy_from_nonoverlapping(argument.cast(), size);
                 }
                 next = next.add(size.div_ceil(8));
             }
+            self.end_launch(id, next);
+        }
+    }
+
+    /// [`Self::push_launch`] with no call and no sum, for when there is room already and every
+    /// argument has four or eight bytes. Otherwise it adds nothing, and returns false.
+    ///
+    /// # Safety
+    /// As [`Self::push_launch`].
+    #[inline(always)]
+    pub(super) unsafe fn try_push_launch(
+        &mut self,
+        id: u64,
+        config: &LaunchConfig,
+        sizes: &[usize],
+        args: &[*mut c_void],
+    ) -> bool {
+        if self.shape.len() == self.shape.capacity()
+            || self.values.capacity() - self.values.len() < CONFIG_WORDS + args.len()
+        {
+            return false;
+        }
+        // SAFETY: there is room for a word for each argument. The caller vouches for the reads.
+        unsafe {
+            let first = self.begin_launch(config);
+            for (index, &argument) in args.iter().enumerate() {
+                if !copy_scalar(first.add(index), argument, *sizes.get_unchecked(index)) {
+                    return false;
+                }
+            }
+            self.end_launch(id, first.add(args.len()));
+        }
+        true
+    }
+
+    /// Writes `config` past the end of the values, and returns where the arguments go.
+    ///
+    /// # Safety
+    /// There is room for it.
+    #[inline(always)]
+    unsafe fn begin_launch(&mut self, config: &LaunchConfig) -> *mut u64 {
+        // SAFETY: the caller's promise, and `Configuration` fills the words.
+        unsafe {
+            let start = self.values.as_mut_ptr().add(self.values.len());
+            start.cast::<Configuration>().write(Configuration(*config, 0));
+            start.add(CONFIG_WORDS)
+        }
+    }
+
+    /// # Safety
+    /// `shape` has room for one more, and the values have been written up to `end`.
+    #[inline(always)]
+    unsafe fn end_launch(&mut self, id: u64, end: *mut u64) {
+        // SAFETY: the caller's promise.
+        unsafe {
             // A struct's padding may be uninitialised. As far as the compiler knows, this writes
             // every word, so each has a settled value that can be compared.
-            std::arch::asm!("/* {} */", in(reg) next, options(nostack, preserves_flags));
-            self.values.set_len(self.values.len() + words);
+            std::arch::asm!("/* {} */", in(reg) end, options(nostack, preserves_flags));
+            self.values.set_len(end.offset_from_unsigned(self.values.as_ptr()));
+            let steps = self.shape.len();
+            self.shape.as_mut_ptr().add(steps).write(id << TAG_BITS | LAUNCH);
+            self.shape.set_len(steps + 1);
         }
     }
 
@@ -187,6 +231,26 @@ impl Sequence {
     }
 }
 
+/// Copies an argument into one word, if it has four or eight bytes.
+///
+/// # Safety
+/// `word` may be written, and `size` bytes may be read at `argument`.
+#[inline(always)]
+unsafe fn copy_scalar(word: *mut u64, argument: *const c_void, size: usize) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match size {
+            8 => word.cast::<u8>().copy_from_nonoverlapping(argument.cast(), 8),
+            4 => {
+                word.cast::<u32>().add(1).write(0);
+                word.cast::<u8>().copy_from_nonoverlapping(argument.cast(), 4);
+            }
+            _ => return false,
+        }
+    }
+    true
+}
+
 #[inline(always)]
 fn argument_words(sizes: &[usize]) -> usize {
     sizes.iter().map(|size| size.div_ceil(8)).sum()
@@ -205,7 +269,7 @@ pub(super) fn unpack(
         args.push(values[next..].as_ptr().cast_mut().cast());
         next += size.div_ceil(8);
     }
-    let half = |index: usize| (values[index / 2] >> (index % 2 * 32)) as u32;
-    let dim = |first| Dim3 { x: half(first), y: half(first + 1), z: half(first + 2) };
-    LaunchConfig { grid: dim(0), block: dim(3), shared_bytes: half(6) }
+    let words = &values[..CONFIG_WORDS];
+    // SAFETY: the words are initialised, and any bytes make a `Configuration` of their size.
+    unsafe { words.as_ptr().cast::<Configuration>().read() }.0
 }

@@ -123,6 +123,6 @@ impl Batch {
             self.seen.iter().flat_map(|seen| Sequence::kernel_ids(&seen.shape)).collect();
         self.kernels.retain(|id, _| named.contains(id));
         self.prune_at = 2 * self.kernels.len() + 16;
-        self.latest = 0;
+        self.known.fill(0);
     }
 }

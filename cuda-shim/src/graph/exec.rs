@@ -136,6 +136,20 @@ impl GraphExec {
     #[inline]
     #[track_caller]
     pub unsafe fn launch(&mut self, stream: &Stream) -> Result<()> {
+        if !stream.is_open([("graph", self.context().state())]) {
+            // SAFETY: the caller's promise.
+            return unsafe { self.launch_with_care(stream) };
+        }
+        // SAFETY: the caller's promise, and both are alive.
+        unsafe { call!(cuGraphLaunch(self.raw, stream.raw())) }
+    }
+
+    /// # Safety
+    /// As [`Self::launch`].
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    unsafe fn launch_with_care(&mut self, stream: &Stream) -> Result<()> {
         let exec = self.raw;
         // SAFETY: the caller's promise, and `enqueue` checks that both are alive.
         let launch = move |raw| unsafe { cuGraphLaunch(exec, raw) };

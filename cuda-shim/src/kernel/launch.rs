@@ -1,11 +1,12 @@
 //! Launches.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 use std::ptr;
 
 use cuda_sys::driver::*;
 
-use super::{Function, Kernel, KernelArgs, LaunchConfig, LaunchOptions};
+use super::{Dim3, Function, Kernel, KernelArgs, LaunchConfig, LaunchOptions};
 use crate::{Result, Status, Stream};
 
 impl<A: KernelArgs> Kernel<A> {
@@ -18,7 +19,7 @@ impl<A: KernelArgs> Kernel<A> {
     /// [concurrent access](crate::Feature::ConcurrentManagedAccess), the host touches no managed
     /// memory at all meanwhile.
     #[doc(alias = "cuLaunchKernel")]
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub unsafe fn launch(&self, stream: &Stream, config: &LaunchConfig, args: A) -> Result<()> {
         // SAFETY: the caller's promise, and `bind` has compared the sizes.
@@ -30,7 +31,7 @@ impl<A: KernelArgs> Kernel<A> {
     /// # Safety
     /// As [`Self::launch`], and the kernel is written for the options.
     #[doc(alias = "cuLaunchKernelEx", alias = "cuLaunchCooperativeKernel")]
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub unsafe fn launch_with(
         &self,
@@ -59,7 +60,23 @@ impl<A> Kernel<A> {
         config: &LaunchConfig,
         args: &[*mut c_void],
     ) -> Result<()> {
-        self.function.require_count("cuLaunchKernel", args.len())?;
+        #[cold]
+        #[inline(never)]
+        #[track_caller]
+        unsafe fn recount(
+            function: &Function,
+            stream: &Stream,
+            config: &LaunchConfig,
+            args: &[*mut c_void],
+        ) -> Result<()> {
+            function.require_count("cuLaunchKernel", args.len())?;
+            // SAFETY: the promise of the outer function's caller.
+            unsafe { function.launch(stream, config, args.as_ptr()) }
+        }
+        if args.len() != self.function.count {
+            // SAFETY: the caller's promise.
+            return unsafe { recount(&self.function, stream, config, args) };
+        }
         // SAFETY: the caller's promise.
         unsafe { self.function.launch(stream, config, args.as_ptr()) }
     }
@@ -68,7 +85,7 @@ impl<A> Kernel<A> {
     ///
     /// # Safety
     /// As [`Self::launch_raw`], and the kernel is written for the options.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub unsafe fn launch_raw_with(
         &self,
@@ -77,7 +94,23 @@ impl<A> Kernel<A> {
         options: &LaunchOptions,
         args: &[*mut c_void],
     ) -> Result<()> {
-        self.function.require_count("cuLaunchKernelEx", args.len())?;
+        #[cold]
+        #[inline(never)]
+        #[track_caller]
+        unsafe fn recount(
+            function: &Function,
+            stream: &Stream,
+            config: &LaunchConfig,
+            (options, args): (LaunchOptions, &[*mut c_void]),
+        ) -> Result<()> {
+            function.require_count("cuLaunchKernelEx", args.len())?;
+            // SAFETY: the promise of the outer function's caller.
+            unsafe { function.launch_with(stream, config, &options, args.as_ptr()) }
+        }
+        if args.len() != self.function.count {
+            // SAFETY: the caller's promise.
+            return unsafe { recount(&self.function, stream, config, (*options, args)) };
+        }
         // SAFETY: the caller's promise.
         unsafe { self.function.launch_with(stream, config, options, args.as_ptr()) }
     }
@@ -101,7 +134,7 @@ impl Function {
         // SAFETY: the caller's promise, and the stream and the kernel are alive.
         match unsafe { self.call(stream.raw(), config, args) } {
             CUDA_SUCCESS => Ok(()),
-            status => self.outcome(status, "cuLaunchKernel", stream, config, &LaunchOptions::new()),
+            status => self.plain_outcome(status, stream, config),
         }
     }
 
@@ -116,12 +149,26 @@ impl Function {
         config: &LaunchConfig,
         args: *const *mut c_void,
     ) -> Result<()> {
-        const CALL: &str = "cuLaunchKernel";
-        // SAFETY: the caller's promise, and `dispatch` checks that both are alive.
-        let status = stream.dispatch(CALL, [("kernel", self.state)], |raw| unsafe {
-            self.call(raw, config, args)
-        })?;
-        self.outcome(status, CALL, stream, config, &LaunchOptions::new())
+        let bound = stream.prepare("cuLaunchKernel", [("kernel", self.state)])?;
+        // SAFETY: the caller's promise, and `prepare` has checked that both are alive.
+        let status = unsafe { self.call(stream.raw(), config, args) };
+        drop(bound);
+        if status == CUDA_SUCCESS && !stream.context().state().is_strict() {
+            return Ok(());
+        }
+        self.plain_outcome(status, stream, config)
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn plain_outcome(
+        &self,
+        status: CUresult,
+        stream: &Stream,
+        config: &LaunchConfig,
+    ) -> Result<()> {
+        self.outcome(stream, config, (status, "cuLaunchKernel", LaunchOptions::new()))
     }
 
     /// # Safety
@@ -155,6 +202,7 @@ impl Function {
 
     /// # Safety
     /// As [`Kernel::launch_raw_with`], with the right number of arguments.
+    #[inline(always)]
     #[track_caller]
     unsafe fn launch_with(
         &self,
@@ -163,30 +211,74 @@ impl Function {
         options: &LaunchOptions,
         args: *const *mut c_void,
     ) -> Result<()> {
+        if !stream.is_open([("kernel", self.state)]) {
+            // SAFETY: the caller's promise.
+            return unsafe { self.launch_ex_with_care(stream, config, (*options, args)) };
+        }
+        // SAFETY: the caller's promise, and the stream and the kernel are alive.
+        match unsafe { self.call_ex(stream.raw(), config, options, args) } {
+            CUDA_SUCCESS => Ok(()),
+            status => self.outcome(stream, config, (status, "cuLaunchKernelEx", *options)),
+        }
+    }
+
+    /// # Safety
+    /// As [`Self::launch_with`].
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    unsafe fn launch_ex_with_care(
+        &self,
+        stream: &Stream,
+        config: &LaunchConfig,
+        (options, args): (LaunchOptions, *const *mut c_void),
+    ) -> Result<()> {
         const CALL: &str = "cuLaunchKernelEx";
-        let mut attributes = [CUlaunchAttribute::default(); 4];
+        // SAFETY: the caller's promise, and `dispatch` checks that both are alive.
+        let status = stream.dispatch(CALL, [("kernel", self.state)], |raw| unsafe {
+            self.call_ex(raw, config, &options, args)
+        })?;
+        self.outcome(stream, config, (status, CALL, options))
+    }
+
+    /// # Safety
+    /// As [`Self::launch_with`], and the stream and the kernel are alive.
+    #[inline(always)]
+    unsafe fn call_ex(
+        &self,
+        stream: CUstream,
+        config: &LaunchConfig,
+        options: &LaunchOptions,
+        args: *const *mut c_void,
+    ) -> CUresult {
+        let mut attributes = [MaybeUninit::<CUlaunchAttribute>::uninit(); 4];
         let mut count = 0;
-        let mut add = |id, set: &dyn Fn(&mut CUlaunchAttributeValue)| {
-            attributes[count].id = id;
-            set(&mut attributes[count].value);
-            count += 1;
-        };
+        macro_rules! add {
+            ($id:ident, $($($field:ident).+ = $value:expr),+) => {{
+                let attribute = attributes[count].write(CUlaunchAttribute { id: $id, ..Default::default() });
+                $(attribute.value.$($field).+ = $value;)+
+                count += 1;
+            }};
+        }
         if options.cooperative {
-            add(CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &|value| value.cooperative = 1);
+            add!(CU_LAUNCH_ATTRIBUTE_COOPERATIVE, cooperative = 1);
         }
         if options.dependent {
-            add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, &|value| {
-                value.programmaticStreamSerializationAllowed = 1;
-            });
+            add!(
+                CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                programmaticStreamSerializationAllowed = 1
+            );
         }
-        if let Some(cluster) = options.cluster {
-            add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &|value| {
-                (value.clusterDim.x, value.clusterDim.y, value.clusterDim.z) =
-                    (cluster.x, cluster.y, cluster.z);
-            });
+        if let Some(Dim3 { x, y, z }) = options.cluster {
+            add!(
+                CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                clusterDim.x = x,
+                clusterDim.y = y,
+                clusterDim.z = z
+            );
         }
         if let Some(priority) = options.priority {
-            add(CU_LAUNCH_ATTRIBUTE_PRIORITY, &|value| value.priority = priority);
+            add!(CU_LAUNCH_ATTRIBUTE_PRIORITY, priority = priority);
         }
         let raw = CUlaunchConfig {
             gridDimX: config.grid.x,
@@ -196,29 +288,25 @@ impl Function {
             blockDimY: config.block.y,
             blockDimZ: config.block.z,
             sharedMemBytes: config.shared_bytes,
-            hStream: stream.raw(),
-            attrs: attributes.as_mut_ptr(),
+            hStream: stream,
+            attrs: attributes.as_mut_ptr().cast(),
             numAttrs: count as u32,
         };
-        // SAFETY: the caller's promise, and `dispatch` checks that both are alive.
-        let status = stream.dispatch(CALL, [("kernel", self.state)], |_| unsafe {
-            cuLaunchKernelEx(&raw, self.raw, args.cast_mut(), ptr::null_mut())
-        })?;
-        self.outcome(status, CALL, stream, config, options)
+        // SAFETY: the caller's promise, and the first `count` attributes have been written.
+        unsafe { cuLaunchKernelEx(&raw, self.raw, args.cast_mut(), ptr::null_mut()) }
     }
 
     /// Explains a refusal, and under `CUSHIM_STRICT=1` waits for the kernel.
+    #[cold]
     #[inline(never)]
     #[track_caller]
     fn outcome(
         &self,
-        status: CUresult,
-        call: &'static str,
         stream: &Stream,
         config: &LaunchConfig,
-        options: &LaunchOptions,
+        (status, call, options): (CUresult, &'static str, LaunchOptions),
     ) -> Result<()> {
-        status.check(call).map_err(|error| self.explain(error, stream, config, options))?;
+        status.check(call).map_err(|error| self.explain(error, stream, config, &options))?;
         stream.synchronize_if_strict().map_err(|error| {
             error.about(format_args!("waiting for kernel {:?}", self.name())).__with_call(call)
         })

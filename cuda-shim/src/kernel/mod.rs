@@ -41,7 +41,7 @@ pub(crate) struct Function {
     pub(crate) raw: CUfunction,
     pub(crate) state: &'static State,
     /// The length of `sizes`, or `usize::MAX`, which no list has.
-    count: usize,
+    pub(crate) count: usize,
     /// Stands for the function together with `sizes`.
     #[cfg_attr(not(feature = "batch"), allow(dead_code))]
     pub(crate) id: u64,

@@ -53,7 +53,7 @@ impl<T: Pod> Buffer<T> {
             id: process::unique_id(),
             device_offset: 0,
             read_only: false,
-            guarded_by_free: allocator == Allocator::Device,
+            guarded_by: (allocator == Allocator::Device).then(|| owner.context.state()),
         };
         Self {
             start: ptr::with_exposed_provenance_mut(address as usize),

@@ -6,7 +6,7 @@ use cuda_sys::driver::*;
 use super::{View, ViewMut};
 use crate::context::scope::Scope;
 use crate::error::{call, refuse};
-use crate::{Error, ErrorKind, Result, Stream};
+use crate::{Error, ErrorKind, Result, Status, Stream};
 
 pub(super) const CALL: &str = "cuMemcpyAsync";
 
@@ -35,7 +35,7 @@ impl Stream {
     /// Until the copy has finished, both sides stay allocated, the host writes neither, and it does
     /// not read `to`.
     #[doc(alias = "cuMemcpyAsync", alias = "cuMemcpyPeerAsync")]
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub unsafe fn copy_async<'a, 'b, T: Pod>(
         &self,
@@ -52,7 +52,7 @@ impl Stream {
     /// [`Self::copy_async`] where it is safe: between [`Buffer::device`](super::Buffer::device)
     /// buffers of this stream's context, whose drop waits for the copy. Others are refused.
     #[doc(alias = "cuMemcpyDtoDAsync")]
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn copy_on_device<'a, 'b, T: Pod>(
         &self,
@@ -60,6 +60,27 @@ impl Stream {
         from: impl Into<View<'b, T>>,
     ) -> Result<()> {
         let (to, from) = (to.into(), from.into());
+        if !self.guards([&to.view, &from]) {
+            return self.copy_on_device_with_care((to, from));
+        }
+        let size = bytes_to_copy(&to, &from)?;
+        // SAFETY: all three are alive. The host can't reach either side, and freeing either waits.
+        unsafe { cuMemcpyAsync(to.view.address(), from.address(), size, self.raw()) }.check(CALL)
+    }
+
+    /// Whether `views` pass [`Self::require_guarded`], and a call on them can go straight to the driver.
+    #[inline(always)]
+    pub(super) fn guards<T, const N: usize>(&self, views: [&View<'_, T>; N]) -> bool {
+        views.iter().all(|view| view.origin.is_guarded_by(self.gate())) && self.is_open([])
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn copy_on_device_with_care<T: Pod>(
+        &self,
+        (to, from): (ViewMut<'_, T>, View<'_, T>),
+    ) -> Result<()> {
         self.require_guarded(CALL, &to.view)?;
         self.require_guarded(CALL, &from)?;
         // SAFETY: the host can't reach either side, and freeing either waits for the copy.
@@ -86,7 +107,7 @@ impl Stream {
                 view.location()
             )
         }
-        if view.origin.guarded_by_free && std::ptr::eq(view.origin.state, self.context().state()) {
+        if view.origin.is_guarded_by(self.context().state()) {
             return Ok(());
         }
         unguarded(self, call, view.bytes())
@@ -121,7 +142,7 @@ impl Stream {
 }
 
 /// The size of a copy that makes sense.
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub(crate) fn bytes_to_copy<T: Pod>(to: &ViewMut<'_, T>, from: &View<'_, T>) -> Result<usize> {
     #[cold]

@@ -5,7 +5,7 @@ use cuda_sys::driver::*;
 
 use super::{Location, ViewMut};
 use crate::error::call;
-use crate::{Error, ErrorKind, Result, Stream};
+use crate::{Error, ErrorKind, Result, Status, Stream};
 
 const CALL: &str = "cuMemsetAsync";
 
@@ -37,6 +37,13 @@ fn value_of(unit: &[u8]) -> u32 {
 #[inline]
 fn repeats(pattern: &[u8], unit: usize) -> bool {
     pattern.len() <= unit || pattern[unit..] == pattern[..pattern.len() - unit]
+}
+
+/// [`repeats`] for whole words, without a call to `memcmp`.
+#[inline(always)]
+fn repeats_word(pattern: &[u8]) -> bool {
+    let (words, _) = pattern.as_chunks::<4>();
+    words.iter().all(|word| *word == words[0])
 }
 
 #[inline]
@@ -84,9 +91,58 @@ impl Fill {
         Ok(Self { address, unit, value, count: size >> unit.trailing_zeros() })
     }
 
+    /// Queues what [`Self::plan`] would give, for the patterns whose unit needs no working out.
+    ///
+    /// # Safety
+    /// As [`Self::enqueue`].
+    #[inline(always)]
+    unsafe fn try_usual<T: Pod>(
+        to: &ViewMut<'_, T>,
+        pattern: &[u8],
+        stream: CUstream,
+    ) -> Option<CUresult> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match pattern.len() {
+                1 => Self::try_aligned::<T, 1>(to, pattern, stream),
+                2 => Self::try_aligned::<T, 2>(to, pattern, stream),
+                4 => Self::try_aligned::<T, 4>(to, pattern, stream),
+                len if len.is_power_of_two()
+                    && to.view.size() & (len - 1) == 0
+                    && repeats_word(pattern) =>
+                {
+                    Self::try_aligned::<T, 4>(to, pattern, stream)
+                }
+                _ => None,
+            }
+        }
+    }
+
+    /// The same for a pattern that repeats its first `N` bytes.
+    ///
+    /// # Safety
+    /// As [`Self::enqueue`].
+    #[inline(always)]
+    unsafe fn try_aligned<T: Pod, const N: usize>(
+        to: &ViewMut<'_, T>,
+        pattern: &[u8],
+        stream: CUstream,
+    ) -> Option<CUresult> {
+        let (address, size) = (to.ptr().raw(), to.view.size());
+        if to.view.origin.read_only || to.location() == Location::Cpu {
+            return None;
+        }
+        if !(address | size as u64).is_multiple_of(N as u64) {
+            return None;
+        }
+        let fill = Self { address, unit: N, value: value_of(pattern.get(..N)?), count: size / N };
+        // SAFETY: the caller's promise.
+        Some(unsafe { fill.enqueue(stream) })
+    }
+
     /// # Safety
     /// The stream is alive, and the memory may be written until the fill has finished.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn enqueue(self, stream: CUstream) -> CUresult {
         let Self { address, unit, value, count } = self;
         // SAFETY: the caller's promise.
@@ -173,7 +229,7 @@ impl Stream {
     /// # Safety
     /// Until the fill has finished, `to` stays allocated and the host does not touch it.
     #[doc(alias = "cuMemsetD8Async", alias = "cuMemsetD32Async")]
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub unsafe fn fill_async<'a, T: Pod>(
         &self,
@@ -188,7 +244,7 @@ impl Stream {
     ///
     /// # Safety
     /// As [`Self::fill_async`].
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub unsafe fn fill_pattern_async<'a, T: Pod>(
         &self,
@@ -196,6 +252,22 @@ impl Stream {
         pattern: &[u8],
     ) -> Result<()> {
         let to = to.into();
+        if self.is_open([to.view.used()])
+            // SAFETY: the stream and the memory are alive, and the caller keeps the memory so.
+            && let Some(status) = unsafe { Fill::try_usual(&to, pattern, self.raw()) }
+        {
+            return status.check(CALL);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.fill_with_care((to, pattern)) }
+    }
+
+    /// # Safety
+    /// As [`Self::fill_async`].
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    unsafe fn fill_with_care<T: Pod>(&self, (to, pattern): (ViewMut<'_, T>, &[u8])) -> Result<()> {
         let fill = Fill::plan(&to, pattern)?;
         // SAFETY: `enqueue` checks the stream, and the caller keeps the memory.
         self.enqueue(CALL, [to.view.used()], move |raw| unsafe { fill.enqueue(raw) })
@@ -203,7 +275,7 @@ impl Stream {
 
     /// [`Self::fill_async`] where it is safe: on a [`Buffer::device`](super::Buffer::device) buffer
     /// of this stream's context, whose drop waits for the fill. Others are refused.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn fill_on_device<'a, T: Pod>(
         &self,
@@ -211,6 +283,20 @@ impl Stream {
         value: T,
     ) -> Result<()> {
         let to = to.into();
+        let pattern = bytemuck::bytes_of(&value);
+        if self.guards([&to.view])
+            // SAFETY: both are alive. The host can't reach the memory, and freeing it waits.
+            && let Some(status) = unsafe { Fill::try_usual(&to, pattern, self.raw()) }
+        {
+            return status.check(CALL);
+        }
+        self.fill_on_device_with_care((to, value))
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn fill_on_device_with_care<T: Pod>(&self, (to, value): (ViewMut<'_, T>, T)) -> Result<()> {
         self.require_guarded(CALL, &to.view)?;
         // SAFETY: the host can't reach the memory, and freeing it waits for the fill.
         unsafe { self.fill_async(to, value) }

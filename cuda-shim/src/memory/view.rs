@@ -22,8 +22,15 @@ pub(crate) struct Origin {
     /// What to add to an address to get the one that kernels use.
     pub(super) device_offset: u64,
     pub(super) read_only: bool,
-    /// Whether freeing it waits for its context's work, and the host can't see it meanwhile.
-    pub(super) guarded_by_free: bool,
+    /// `state` again, if freeing it waits for its context's work and the host can't see it meanwhile.
+    pub(super) guarded_by: Option<&'static State>,
+}
+
+impl Origin {
+    #[inline(always)]
+    pub(super) fn is_guarded_by(&self, state: &State) -> bool {
+        ptr::eq(self.guarded_by.map_or(ptr::null(), ptr::from_ref), state)
+    }
 }
 
 static PLAIN_HOST: Origin = Origin {
@@ -32,7 +39,7 @@ static PLAIN_HOST: Origin = Origin {
     id: 0,
     device_offset: 0,
     read_only: false,
-    guarded_by_free: false,
+    guarded_by: None,
 };
 
 /// Elements to read: part of a [`Buffer`], or a slice of host memory.

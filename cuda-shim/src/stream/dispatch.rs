@@ -1,4 +1,7 @@
 //! The path of every hot call: test the state words, then make one driver call.
+//!
+//! A slow path takes its arguments as a tuple that is made on the way there. Whatever it took by
+//! reference, or as an aggregate that already exists, the fast path would have to store first.
 
 use cuda_sys::driver::{CUresult, CUstream};
 
@@ -17,6 +20,12 @@ impl Stream {
         uses.iter().fold(self.gate.word(), |word, (_, state)| word | state.word()) == 0
     }
 
+    /// The context's state, unless this is a default stream.
+    #[inline(always)]
+    pub(crate) fn gate(&self) -> &'static State {
+        self.gate
+    }
+
     /// Runs `work` unless the stream or something that it `uses` is known to be dead. A default
     /// stream's context is current meanwhile.
     #[inline(always)]
@@ -30,7 +39,7 @@ impl Stream {
         if self.is_open(uses) {
             Ok(work(self.raw))
         } else {
-            self.dispatch_with_care(call, uses, work)
+            self.dispatch_with_care((call, uses, work))
         }
     }
 
@@ -51,17 +60,20 @@ impl Stream {
     #[track_caller]
     fn dispatch_with_care<const N: usize>(
         &self,
-        call: &'static str,
-        uses: [Used; N],
-        work: impl FnOnce(CUstream) -> CUresult,
+        (call, uses, work): (&'static str, [Used; N], impl FnOnce(CUstream) -> CUresult),
     ) -> Result<CUresult> {
-        let _bound = self.prepare(call, &uses)?;
+        let _bound = self.prepare(call, uses)?;
         Ok(work(self.raw))
     }
 
-    #[inline]
+    /// Refuses what is dead, and keeps a default stream's context current.
+    #[inline(always)]
     #[track_caller]
-    fn prepare(&self, call: &'static str, uses: &[Used]) -> Result<Option<Bound>> {
+    pub(crate) fn prepare<const N: usize>(
+        &self,
+        call: &'static str,
+        uses: [Used; N],
+    ) -> Result<Option<Bound>> {
         let context = self.context();
         context.state().check(call, "stream")?;
         for (noun, state) in uses {
@@ -72,6 +84,7 @@ impl Stream {
     }
 
     /// Under `CUSHIM_STRICT=1`, waits for what was just launched, so that its fault is reported now.
+    #[inline]
     #[track_caller]
     pub(crate) fn synchronize_if_strict(&self) -> Result<()> {
         if self.context().state().is_strict() && self.capture_status()? == CaptureStatus::None {
