@@ -64,14 +64,14 @@ pub fn run(args: &Args) -> Result<()> {
     let footprints = if weigh { study::footprints(&bed)? } else { Vec::new() };
     let budget = args.seconds.unwrap_or(Duration::from_secs(if args.memory { 30 } else { 10 }));
     let report = Report::new(machine, measure(recipes, budget)?, footprints);
-    if let Some(path) = &args.plot {
-        let written = fs::write(path, plot::Svg(&report).to_string());
-        if written.is_err() && !args.json {
-            print(&report)?;
-        }
-        written.with_context(|| format!("can't write {}", path.display()))?;
+    if !args.json {
+        print(&report)?;
     }
-    if args.json { print_json(&report) } else { print(&report) }
+    if let Some(path) = &args.plot {
+        fs::write(path, plot::Svg(&report).to_string())
+            .with_context(|| format!("can't write {}", path.display()))?;
+    }
+    if args.json { print_json(&report) } else { Ok(()) }
 }
 
 /// Plain `cushim`.

@@ -32,6 +32,15 @@ pub enum WithoutGpu {
     UseFake,
 }
 
+impl WithoutGpu {
+    /// `CUSHIM_TEST_GPU=1` asks the benchmarks for a GPU, as it does the tests.
+    pub fn for_benchmarks() -> Self {
+        let asked =
+            env::var_os("CUSHIM_TEST_GPU").is_some_and(|value| value != "0" && !value.is_empty());
+        if asked { Self::Fail } else { Self::UseFake }
+    }
+}
+
 /// Opens device 0.
 ///
 /// A process can't change its driver. So if a real one has loaded and is of no use, this runs the

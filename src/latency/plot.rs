@@ -9,7 +9,7 @@ use cushim::study::{Clock, Measured, Report};
 pub const MARK: &str = "<!-- cushim latency -->\n";
 
 const MARGIN: usize = 24;
-const PANEL: usize = 520;
+const PANEL: usize = 540;
 const LABEL: usize = 110;
 const BAR: f64 = 250.0;
 const ROW: usize = 18;
@@ -82,7 +82,7 @@ fn panel(f: &mut Formatter<'_>, x: usize, y: usize, case: &Measured) -> fmt::Res
             y + 7,
             p99 - median
         )?;
-        let right = left + BAR as usize + 62;
+        let right = left + BAR as usize + 72;
         text(f, right, y + 11, "text-anchor='end'", &time(row.median_ns))?;
         let note = if is_baseline {
             format!("noise {:.1}%", 100.0 * case.noise_floor)

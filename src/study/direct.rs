@@ -48,10 +48,14 @@ pub(super) fn resolve() -> Result<()> {
         Library::Driver.symbol(name).map_or(std::ptr::null_mut(), |address| address.as_ptr())
     }
     static MISSING: OnceLock<Option<&CStr>> = OnceLock::new();
-    // SAFETY: one thread writes the pointers, before any is read. The result is null or a literal.
-    match MISSING
-        .get_or_init(|| unsafe { direct_resolve(find).as_ref().map(|name| CStr::from_ptr(name)) })
-    {
+    let missing = MISSING.get_or_init(|| {
+        // SAFETY: one thread writes the pointers, before any is read. It gives null or a literal.
+        unsafe {
+            let name = direct_resolve(find);
+            (!name.is_null()).then(|| CStr::from_ptr(name))
+        }
+    });
+    match missing {
         Some(name) => {
             bail!("the driver does not export {name:?}; upgrade it to CUDA 12.0 or newer")
         }

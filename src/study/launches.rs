@@ -141,20 +141,18 @@ fn threads(bed: &Bed) -> Result<Case<'_>> {
         Box::new(move |_| race(bed, &lanes, issue))
     };
     let title = format!("{HOST_THREADS} threads launching, a stream each");
-    let mut case = Case::new(title, Clock::Host, LAUNCHES * HOST_THREADS as u32, "direct", || {
+    let from_driver: Issue = |work, (_, stream)| {
         // SAFETY: the bed and the lane are borrowed, so every handle is alive.
-        run(|work, lane| {
-            Ok(unsafe { check!(direct::direct_launches(lane.1.raw(), &work.for_driver(0))) }?)
-        })
-    });
-    let target = Target::no_slower(1.03);
+        Ok(unsafe { check!(direct::direct_launches(stream.raw(), &work.for_driver(0))) }?)
+    };
+    let from_c: Issue = |work, (stream, _)| {
+        // SAFETY: as above.
+        unsafe { abi::abi_launches(stream.get(), &work.for_abi(0)) }.ok()
+    };
+    let (launches, target) = (LAUNCHES * HOST_THREADS as u32, Target::no_slower(1.03));
+    let mut case = Case::new(title, Clock::Host, launches, "direct", || run(from_driver));
     case.add("rust", target, run(|work, lane| Ok(work.issue(&mut &lane.1, 0)?)));
-    // SAFETY: as above.
-    case.add(
-        "c",
-        target,
-        run(|work, lane| unsafe { abi::abi_launches(lane.0.get(), &work.for_abi(0)) }.ok()),
-    );
+    case.add("c", target, run(from_c));
     Ok(case)
 }
 

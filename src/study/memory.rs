@@ -20,38 +20,31 @@ pub(super) const PASSES: [u32; 2] = [1, 4];
 pub(super) fn pointer_query(bed: &Bed) -> Recipe<'_> {
     Recipe::new("pointer_query", 1, || {
         let pointer = bed.scratch[0].ptr();
-        let mut case =
-            Case::new("Pointer query, eight attributes", Clock::Host, QUERIES, "direct", || {
-                // SAFETY: the address is not followed.
-                Box::new(move |_| {
-                    timed(&[], || unsafe { check!(direct::direct_queries(pointer.raw(), QUERIES)) })
-                })
-            });
+        // SAFETY: the address is not followed.
+        let from_driver = move || unsafe { direct::direct_queries(pointer.raw(), QUERIES) };
+        // SAFETY: as above.
+        let from_c = move || unsafe { abi::abi_queries(pointer.raw(), QUERIES) };
         let query = move |_| {
-            PointerInfo::of(pointer.as_ptr()).map(|info| {
-                black_box((
-                    info.location(),
-                    info.base(),
-                    info.size(),
-                    info.host_ptr(),
-                    info.device_ptr(),
-                ));
-            })
+            let info = PointerInfo::of(pointer.as_ptr())?;
+            black_box((
+                info.location(),
+                info.base(),
+                info.size(),
+                info.host_ptr(),
+                info.device_ptr(),
+            ));
+            Ok::<_, cuda_shim::Error>(())
         };
-        let target = Target::at_most(1.15);
+        let (title, target) = ("Pointer query, eight attributes", Target::at_most(1.15));
+        let mut case = Case::new(title, Clock::Host, QUERIES, "direct", || {
+            Box::new(move |_| timed(&[], || check!(from_driver())))
+        });
         case.add(
             "rust",
             target,
             Box::new(move |_| timed(&[], || (0..QUERIES).try_for_each(query))),
         );
-        // SAFETY: as above.
-        case.add(
-            "c",
-            target,
-            Box::new(move |_| {
-                timed(&[], || unsafe { abi::abi_queries(pointer.raw(), QUERIES) }.ok())
-            }),
-        );
+        case.add("c", target, Box::new(move |_| timed(&[], || from_c().ok())));
         Ok(case)
     })
 }

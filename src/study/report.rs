@@ -16,6 +16,8 @@ pub struct Report {
     pub wrapper_cost_only: bool,
     /// Whether the Rust was compiled with optimisation. The C always is.
     pub optimized: bool,
+    /// `CUSHIM_STRICT` or `CUDA_LAUNCH_BLOCKING` makes launches wait for their kernels.
+    pub launches_wait: bool,
     pub cases: Vec<Measured>,
     pub batch_memory: Vec<Footprint>,
     pub zero_copy: Vec<Crossover>,
@@ -73,14 +75,25 @@ impl Report {
         let zero_copy =
             PASSES.iter().filter_map(|&passes| Crossover::find(&cases, passes)).collect();
         let (wrapper_cost_only, optimized) = (machine.fake, env!("CUSHIM_OPT_LEVEL") != "0");
-        Self { machine, wrapper_cost_only, optimized, cases, batch_memory, zero_copy }
+        let is_set = |name: &&str| std::env::var_os(name).is_some_and(|value| value == "1");
+        let launches_wait = ["CUSHIM_STRICT", "CUDA_LAUNCH_BLOCKING"].iter().any(is_set);
+        Self {
+            machine,
+            wrapper_cost_only,
+            optimized,
+            launches_wait,
+            cases,
+            batch_memory,
+            zero_copy,
+        }
     }
 
     /// What a reader must know before trusting a figure.
     pub fn warnings(&self) -> impl Iterator<Item = &'static str> {
         let fake = "WRAPPER COST ONLY: the driver is cuda-fake, so no figure here is a GPU's.";
         let debug = "UNOPTIMISED BUILD: use --release for figures that mean something.";
-        [(self.wrapper_cost_only, fake), (!self.optimized, debug)]
+        let wait = "LAUNCHES WAIT: unset CUSHIM_STRICT and CUDA_LAUNCH_BLOCKING.";
+        [(self.wrapper_cost_only, fake), (!self.optimized, debug), (self.launches_wait, wait)]
             .into_iter()
             .filter_map(|(applies, text)| applies.then_some(text))
     }

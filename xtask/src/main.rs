@@ -1,6 +1,7 @@
 //! Generation, packaging and the checks that need more than cargo.
 
 mod artifacts;
+mod build_time;
 mod bundle;
 mod check;
 mod dist;
@@ -25,6 +26,8 @@ enum Task {
     },
     /// Runs the named checks, or all of them.
     Check { names: Vec<String> },
+    /// Times a clean release build of a program on cuda-sys against one on cudarc.
+    BuildTime,
     /// Writes a relocatable prefix for C and C++ in DIR, and an archive of it.
     Dist { dir: PathBuf },
     /// Writes a folder whose `run` script tests a GPU machine that has no Rust and no network.
@@ -37,6 +40,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Generate { check } => generate::run(check),
         Task::Check { names } => check::run(&names),
+        Task::BuildTime => build_time::run(),
         Task::Dist { dir } => dist::run(&dir),
         Task::GpuBundle { dir } => bundle::run(&dir),
         Task::ReleaseApi => check::released::refresh(),

@@ -10,6 +10,7 @@ mod exchange;
 mod fake;
 mod headers;
 mod images;
+mod instructions;
 mod layouts;
 mod memcheck;
 mod msrv;
@@ -38,6 +39,7 @@ const CHECKS: &[Check] = &[
     ("fake", fake::run),
     ("headers", headers::run),
     ("images", images::run),
+    ("instructions", instructions::run),
     ("layouts", layouts::run),
     ("memcheck", memcheck::run),
     ("msrv", msrv::run),

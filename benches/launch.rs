@@ -1,0 +1,18 @@
+//! Launches, events, creation and batches under criterion, ours and other libraries'.
+
+mod harness;
+mod others;
+
+use std::time::Duration;
+
+use cushim::machine::{self, WithoutGpu};
+use cushim::study::{self, Bed};
+
+fn main() -> anyhow::Result<()> {
+    let (machine, context) = machine::open(WithoutGpu::for_benchmarks())?;
+    eprintln!("{machine}");
+    let (bed, others) = (Bed::new(&context)?, others::Others::new(&context)?);
+    let mut recipes = study::cases(&bed)?;
+    recipes.extend(others.iter().flat_map(others::Others::recipes));
+    harness::run(&machine, recipes, Duration::from_millis(250))
+}

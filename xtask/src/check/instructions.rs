@@ -1,0 +1,132 @@
+//! Counts, with callgrind, the instructions that each hot call adds to a direct one.
+//!
+//! The programs and their driver, which does nothing, are in `xtask/hot-calls`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::{artifacts, root};
+
+/// Each layer, with the most that it may add and the aim.
+const LAYERS: [(&str, i64, i64); 3] = [("raw", 3, 1), ("rust", 30, 15), ("c", 60, 40)];
+/// How often the programs make a call each time that it is counted.
+const CALLS: f64 = 1000.0;
+
+/// The limits, for Rust and C, of the calls that do more than pass one call on. A default stream
+/// adds a driver call; C's options are decoded at run time; a pointer query converts its answer;
+/// and recording calls no driver, so it is counted whole.
+const OWN_LIMITS: [(&str, [i64; 2]); 4] = [
+    ("launch_on_default_stream", [90, 130]),
+    ("launch_with_priority", [30, 160]),
+    ("batch_record", [60, 130]),
+    ("pointer_query", [30, 70]),
+];
+
+struct Count {
+    layer: String,
+    call: String,
+    added: i64,
+}
+
+pub fn run() -> Result<()> {
+    let flags = ["--release", "--package=hot-calls", "--package=cuda-shim-capi"];
+    let rust = artifacts::programs(&flags)?.pop().context("cargo built no program")?.path;
+    let release = rust.parent().context("a program has a folder")?;
+    let (sh, scratch) = (Shell::new()?, tempfile::tempdir()?);
+    let (scratch, sources, include) =
+        (scratch.path(), root().join("xtask/hot-calls/c"), root().join("include"));
+    sh.change_dir(scratch);
+    let cc = || cmd!(sh, "cc -O2 -Wall -Wextra -Werror").quiet();
+    cc().args(["-shared", "-fPIC", "-o", "driver.so"]).arg(sources.join("driver.c")).run()?;
+    // The shared library, since a call through the PLT is the dearer one.
+    let library = release.join("libcuda_shim_capi.so");
+    cc().args(["-o", "from-c", "-I"]).args([include, sources.join("main.c"), library]).run()?;
+    sh.set_var("CUDA_SYS_DRIVER", scratch.join("driver.so"));
+    sh.set_var("CUSHIM_STRICT", "0");
+
+    let mut counts = count(&sh, &rust)?;
+    counts.extend(count(&sh, &scratch.join("from-c"))?);
+    judge(&counts)
+}
+
+fn count(sh: &Shell, program: &Path) -> Result<Vec<Count>> {
+    let only = ["--toggle-collect=counted", "--dump-after=counted", "--combine-dumps=yes"];
+    let pairs =
+        cmd!(sh, "valgrind -q --tool=callgrind {only...} --callgrind-out-file=counts {program}")
+            .quiet()
+            .read()?;
+    let dumps = sh.read_file("counts")?;
+    let totals =
+        dumps.lines().filter_map(|line| line.strip_prefix("totals: ")?.parse::<f64>().ok());
+    // The dump at exit is empty.
+    let totals: Vec<_> = totals.filter(|total| *total > 0.0).collect();
+    let expected = 2 * pairs.lines().count();
+    ensure!(
+        expected > 0 && totals.len() == expected,
+        "callgrind gave {} counts, not {expected}",
+        totals.len()
+    );
+    let count = |(pair, totals): (&str, &[f64])| {
+        let (layer, call) =
+            pair.split_once(' ').with_context(|| format!("no layer in {pair:?}"))?;
+        let added = ((totals[1] - totals[0]) / CALLS).round() as i64;
+        Ok(Count { layer: layer.into(), call: call.into(), added })
+    };
+    pairs.lines().zip(totals.chunks(2)).map(count).collect()
+}
+
+/// Prints the table, and fails if a count is over its limit.
+fn judge(counts: &[Count]) -> Result<()> {
+    let row =
+        |name: &str, [raw, rust, c]: [String; 3]| println!("{name:<26}{raw:>12}{rust:>12}{c:>12}");
+    let own_limits =
+        |call: &str| OWN_LIMITS.iter().find(|(name, _)| *name == call).map(|(_, limits)| limits);
+    let mut calls = Vec::new();
+    for count in counts {
+        if !calls.contains(&&count.call) {
+            calls.push(&count.call);
+        }
+    }
+    calls.sort_by_key(|call| own_limits(call).is_some());
+    row("instructions added", LAYERS.map(|(layer, ..)| layer.into()));
+    row("(limit, aim)", LAYERS.map(|(_, limit, aim)| format!("({limit}, {aim})")));
+    let mut over = Vec::new();
+    for call in calls {
+        let cell = |index: usize| {
+            let (layer, usual, _) = LAYERS[index];
+            let found = counts.iter().find(|count| count.layer == layer && count.call == *call);
+            let Some(Count { added, .. }) = found else { return "-".into() };
+            let own = own_limits(call).filter(|_| index > 0).map(|limits| limits[index - 1]);
+            let limit = own.unwrap_or(usual);
+            if *added > limit {
+                over.push(format!("{call} from {layer} adds {added}, and its limit is {limit}"));
+            }
+            own.map_or(added.to_string(), |limit| format!("({limit}) {added}"))
+        };
+        row(call, [0, 1, 2].map(cell));
+    }
+    ensure!(over.is_empty(), "over budget:\n  {}", over.join("\n  "));
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_instruction_over_a_limit_fails() {
+        let limits = [
+            ("raw", "launch", 3),
+            ("rust", "launch", 30),
+            ("c", "launch", 60),
+            ("c", "batch_record", 130),
+        ];
+        for (layer, call, limit) in limits {
+            let passes =
+                |added| judge(&[Count { layer: layer.into(), call: call.into(), added }]).is_ok();
+            assert!(passes(limit) && !passes(limit + 1), "{layer} {call}");
+        }
+    }
+}
