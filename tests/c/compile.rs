@@ -23,6 +23,9 @@ pub fn compile(mut build: cc::Build) {
     build.clone().files(&files).compile("c_tests");
     build.cpp(true).std("c++17").file(format!("{FOLDER}/exit.cpp")).compile("c_tests_exit");
     println!("cargo::rustc-link-search=native={}", out.display());
+    if env::var("CFLAGS").is_ok_and(|flags| flags.contains("-fsanitize=address,undefined")) {
+        println!("cargo::rustc-link-lib=asan\ncargo::rustc-link-lib=ubsan");
+    }
 }
 
 /// A Rust module with a test for each `TEST(name)` and `TEST_IN(process, name)` in `file`.

@@ -125,12 +125,17 @@ void on_thread(void *(*body)(void *), void *data) {
     OK(pthread_join(thread, NULL));
 }
 
+/* A fork of a threaded process can hang in the exit handlers that it inherits. */
+int on_exit(void (*handler)(int, void *), void *data);
+static void leave_now(int status, void *unused) { (void)unused, _exit(status); }
+
 int in_child(void (*body)(void *), void *data, char said[1024]) {
     int ends[2], status;
     OK(pipe(ends));
     pid_t child = fork();
     if (child == 0) {
         dup2(ends[1], STDERR_FILENO);
+        on_exit(leave_now, NULL);
         body(data);
         _exit(0);
     }
