@@ -53,7 +53,7 @@ struct gpu {
     cushim::context context = cushim::device(0).primary_context();
     cushim::stream stream{context};
     cushim::module module = cushim::module::load(context, cpp_test_ptx(), std::strlen(cpp_test_ptx()));
-    cushim::kernel<int *, int, unsigned> add{module.kernel<int *, int, unsigned>("add")};
+    cushim::kernel<int *, int, unsigned> add = (module.kernel<int *, int, unsigned>("add"));
 
     ints with(list values) const { return ints::from_host(stream, values); }
     list read(cushim::view<const int> from) const {

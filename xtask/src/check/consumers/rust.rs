@@ -39,9 +39,10 @@ pub fn install(user: &User) -> Result<()> {
     ))?;
     let installed = crate::dist::files(&user.home.join("cargo/bin"))?;
     ensure!(installed == [std::path::Path::new("cushim")], "it installed {installed:?}");
-    // It succeeds only if a kernel gave the right result.
+    // The status is a failure, since the fake is no GPU.
     for command in ["cargo/bin/cushim", "moved/bin/cushim"] {
-        quietly(user.on_fake(command).arg("doctor"))?;
+        let report = user.on_fake(command).arg("doctor").ignore_status().read()?;
+        ensure!(report.contains("kernel, with the right result"), "{command} says:\n{report}");
     }
     Ok(())
 }
