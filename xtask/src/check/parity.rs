@@ -44,8 +44,8 @@ const NOT_IN_C: &[(&str, &str)] = &[
         "these are plain pointers and numbers in C",
     ),
     (
-        "^(\\w+Options|LaunchConfig|Layout|Array|DLDataType)::(new|of|scalar|with_format|view)$",
-        "C writes the struct out",
+        "^(\\w+Options|LaunchConfig|RawParts|Layout|Array|DLDataType)::(new|of|scalar|with_format|view)$",
+        "C writes the fields out",
     ),
     ("^Arrow\\w+::is_released$", "C reads the struct's `release`"),
     (
