@@ -181,10 +181,26 @@ unsafe fn release_after_reset(handle: &Handle) -> Result<(), Failure> {
     // SAFETY: these survive a reset, which has also finished all work on them.
     unsafe {
         match *handle {
-            Handle::Pooled(raw, _) => attempt!(cuMemFree(raw)),
-            Handle::Pool(raw) => attempt!(cuMemPoolDestroy(raw)),
+            Handle::Pooled(raw, _) => past_dead_contexts(&|| attempt!(cuMemFree(raw))),
+            Handle::Pool(raw) => past_dead_contexts(&|| attempt!(cuMemPoolDestroy(raw))),
             Handle::Graph(raw) => attempt!(cuGraphDestroy(raw)),
             _ => Ok(()),
         }
     }
+}
+
+/// The driver frees pool memory with a live context current, or none, but not with one that has been
+/// reset. So this takes those off the thread's stack for as long as `release` needs.
+fn past_dead_contexts(release: &dyn Fn() -> Result<(), Failure>) -> Result<(), Failure> {
+    let result = release();
+    let mut dead = std::ptr::null_mut();
+    // SAFETY: the pointer is to a local.
+    if !matches!(result, Err((_, CUDA_ERROR_CONTEXT_IS_DESTROYED)))
+        || unsafe { cuCtxPopCurrent(&mut dead) } != CUDA_SUCCESS
+    {
+        return result;
+    }
+    let result = past_dead_contexts(release);
+    // SAFETY: the handle has just come off the stack.
+    result.and(unsafe { attempt!(cuCtxPushCurrent(dead)) })
 }

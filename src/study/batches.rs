@@ -4,11 +4,11 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
-use cuda_shim::{Batch, Buffer, Stream};
+use cuda_shim::{Batch, Buffer, Stream, check};
 
 use super::launches::against_direct;
 use super::work::THREADS;
-use super::{Bed, Case, Clock, LAUNCHES, Recipe, Run, Shape, Target, Work, abi, timed};
+use super::{Bed, Case, Clock, LAUNCHES, Recipe, Run, Shape, Target, Work, abi, direct, timed};
 
 /// The length that a run of [`LAUNCHES`] is compared with.
 pub(super) const LONG: u32 = 10 * LAUNCHES;
@@ -22,6 +22,9 @@ pub(super) fn recipes(bed: &Bed) -> Vec<Recipe<'_>> {
             let mut case = against_direct(bed, title, work);
             case.add("rust", Some(target), from_rust(bed, work));
             case.add("c", Some(target), from_c(bed, work)?);
+            if matches!(shape, Shape::Changing) {
+                case.add("direct_graph", None, patched_directly(bed, work)?);
+            }
             Ok(case)
         })
     };
@@ -80,6 +83,24 @@ fn from_c<'a>(bed: &'a Bed, work: Work<'a>) -> Result<Run<'a>> {
         })?;
         batch.path()?.require(Path::expected(&work, run))?;
         Ok(time)
+    }))
+}
+
+/// The floor: the driver's own calls patch every node of a graph and launch it, comparing nothing.
+fn patched_directly<'a>(bed: &'a Bed, work: Work<'a>) -> Result<Run<'a>> {
+    let stream = &bed.stream;
+    // SAFETY: the kernel touches no memory, and the bed keeps it.
+    let mut graph = unsafe {
+        stream.capture(|| check!(direct::direct_launches(stream.raw(), &work.for_driver(0))))
+    }?;
+    let nodes: Vec<_> = graph.nodes()?.iter().map(|node| node.raw()).collect();
+    let exec = graph.instantiate()?;
+    Ok(Box::new(move |run| {
+        let c_work = work.for_driver(run + 1);
+        // SAFETY: there is a node for each launch, the executable keeps them, and the bed's context is current.
+        timed(&[stream], || unsafe {
+            check!(direct::direct_patches(exec.raw(), nodes.as_ptr(), stream.raw(), &c_work))
+        })
     }))
 }
 

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use anyhow::{Result, bail};
 use cuda_shim::sys::Library;
-use cuda_shim::sys::driver::{CUevent, CUfunction, CUresult, CUstream};
+use cuda_shim::sys::driver::{CUevent, CUfunction, CUgraphExec, CUgraphNode, CUresult, CUstream};
 
 use super::fan::Fan;
 use super::work::CWork;
@@ -14,6 +14,12 @@ unsafe extern "C" {
     fn direct_resolve(find: unsafe extern "C" fn(*const c_char) -> *mut c_void) -> *const c_char;
     pub fn direct_launches(stream: CUstream, work: &CWork) -> CUresult;
     pub fn direct_dependent_launches(stream: CUstream, work: &CWork) -> CUresult;
+    pub fn direct_patches(
+        exec: CUgraphExec,
+        nodes: *const CUgraphNode,
+        stream: CUstream,
+        work: &CWork,
+    ) -> CUresult;
     pub fn direct_fans(
         mix: CUfunction,
         streams: *const CUstream,

@@ -212,11 +212,25 @@ fn pool_memory_survives_a_reset_and_is_freed_by_its_drop() {
         let free = device.free_memory()?;
         assert_eq!(PointerInfo::of(address.as_ptr())?.size(), Some(size));
         old.destroy()?;
-        println!("after the free: {:?}", pool.usage()?);
         pool.trim(0)?;
-        println!("after the trim: {:?}", pool.usage()?);
         assert_eq!(PointerInfo::of(address.as_ptr())?.location(), Location::Cpu);
         assert_eq!(device.free_memory()?, free + size);
+        Ok(())
+    });
+}
+
+#[test]
+fn survivors_are_freed_while_the_reset_context_is_still_current() {
+    isolated(|| {
+        let gpu = Gpu::new()?;
+        let pool = Pool::new(&gpu.context)?;
+        // SAFETY: no work uses it.
+        let buffer = unsafe { Buffer::<u8>::pooled_in(&pool, &gpu.stream, 1) }?;
+        let (address, _twice) = (buffer.ptr(), [gpu.context.push()?, gpu.context.push()?]);
+        reset_behind_the_shims_back()?;
+        buffer.destroy().and(pool.destroy())?;
+        assert_eq!(current(), gpu.context.raw());
+        assert_eq!(PointerInfo::of(address.as_ptr())?.location(), Location::Cpu);
         Ok(())
     });
 }

@@ -4,8 +4,7 @@ use bytemuck::Pod;
 use cuda_sys::driver::*;
 
 use super::{View, ViewMut};
-use crate::context::scope::Scope;
-use crate::error::{call, refuse};
+use crate::error::refuse;
 use crate::{Error, ErrorKind, Result, Status, Stream};
 
 pub(super) const CALL: &str = "cuMemcpyAsync";
@@ -22,10 +21,10 @@ impl Stream {
         from: impl Into<View<'b, T>>,
     ) -> Result<()> {
         let (to, from) = (to.into(), from.into());
-        let scope = self.begin_blocking(CALL, &[to.view.bytes(), from.bytes()])?;
+        let blocking = self.begin_blocking(CALL, &[to.view.bytes(), from.bytes()])?;
         // SAFETY: both stay borrowed until the copy has finished.
         unsafe { self.copy_async(to, from) }?;
-        self.end_blocking(scope)
+        blocking.finish()
     }
 
     /// Queues a copy between any two kinds of memory. The lengths must be equal. With plain host
@@ -111,33 +110,6 @@ impl Stream {
             return Ok(());
         }
         unguarded(self, call, view.bytes())
-    }
-
-    /// Starts a call that queues work on `views` and then waits for it.
-    #[track_caller]
-    pub(super) fn begin_blocking(
-        &self,
-        call: &'static str,
-        views: &[View<'_, u8>],
-    ) -> Result<Scope> {
-        let scope = self.enter(call)?;
-        for view in views {
-            if view.location() != super::Location::Cpu
-                && !std::ptr::eq(view.origin.state, self.context().state())
-            {
-                view.origin.state.verify(call, "buffer")?;
-            }
-        }
-        self.refuse_capture(call, "a call that waits")?;
-        Ok(scope)
-    }
-
-    #[track_caller]
-    pub(super) fn end_blocking(&self, _scope: Scope) -> Result<()> {
-        // SAFETY: the scope shows that the stream is alive.
-        unsafe { call!(cuStreamSynchronize(self.raw())) }?;
-        crate::deferred::run();
-        Ok(())
     }
 }
 

@@ -28,10 +28,10 @@ macro_rules! copies {
         /// of plain host memory, or that a freed address has been allocated again.
         #[track_caller]
         pub unsafe fn $blocking(&self, to: *mut c_void, from: *const c_void, size: usize) -> Result<()> {
-            let scope = self.begin_blocking(CALL, &[])?;
+            let blocking = self.begin_blocking(CALL, &[])?;
             // SAFETY: the caller's promise, which lasts until the copy has finished.
             unsafe { self.$queued(to, from, size) }?;
-            self.end_blocking(scope)
+            blocking.finish()
         }
 
         #[doc = concat!("[`Self::", stringify!($blocking), "`] without the wait.")]

@@ -173,12 +173,12 @@ impl Stream {
     ) -> Result<()> {
         let to = to.into();
         let (address, size) = (to.ptr().raw(), to.view.size());
-        let scope = self.begin_blocking(CALL, &[to.view.bytes()])?;
+        let blocking = self.begin_blocking(CALL, &[to.view.bytes()])?;
         to.require_writable(CALL)?;
         require_whole_patterns(size, pattern.len())?;
         let unit = unit_of(address, pattern);
         if size != 0 && to.location() == Location::Cpu {
-            self.end_blocking(scope)?;
+            blocking.finish()?;
             let start = to.view.start.cast::<u8>();
             for offset in (0..size).step_by(pattern.len()) {
                 // SAFETY: the view is ours to write, and holds a whole number of patterns.
@@ -193,13 +193,13 @@ impl Stream {
                 false => self.fill_columns(address, size / pattern.len(), pattern, unit),
             }
         };
-        queued.and(self.end_blocking(scope))
+        queued.and(blocking.finish())
     }
 
     /// Treats each repetition as a row, and fills one column of units at a time.
     ///
     /// # Safety
-    /// As [`Fill::enqueue`], and the stream's context is current.
+    /// As [`Fill::enqueue`], and a default stream's context is current.
     #[track_caller]
     unsafe fn fill_columns(
         &self,

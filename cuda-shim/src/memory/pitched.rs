@@ -107,10 +107,10 @@ impl Stream {
         shape: Rectangle,
     ) -> Result<()> {
         let (to, from) = (to.into(), from.into());
-        let scope = self.begin_blocking(CALL, &[to.view.bytes(), from.bytes()])?;
+        let blocking = self.begin_blocking(CALL, &[to.view.bytes(), from.bytes()])?;
         // SAFETY: both stay borrowed until the copy has finished.
         unsafe { self.copy_2d_async(to, from, shape) }?;
-        self.end_blocking(scope)
+        blocking.finish()
     }
 
     /// [`Self::copy_2d`] without the wait.

@@ -79,8 +79,15 @@ impl Stream {
         for (noun, state) in uses {
             state.check(call, noun)?;
         }
+        self.bind_if_default()
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(super) fn bind_if_default(&self) -> Result<Option<Bound>> {
         // SAFETY: the stream keeps its context's handle valid.
-        explained(is_default(self.raw).then(|| unsafe { Bound::new(context.raw()) }).transpose())
+        let bind = || unsafe { Bound::new(self.context().raw()) };
+        explained(is_default(self.raw).then(bind).transpose())
     }
 
     /// Under `CUSHIM_STRICT=1`, waits for what was just launched, so that its fault is reported now.

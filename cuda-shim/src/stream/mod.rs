@@ -1,6 +1,7 @@
 //! Streams.
 
 mod barrier;
+mod blocking;
 mod callback;
 #[cfg(feature = "future")]
 mod completion;
@@ -19,7 +20,7 @@ use crate::context::scope::Scope;
 use crate::context::state::{NEEDS_BINDING, State};
 use crate::error::{call, refuse};
 use crate::owner::{Handle, Owner};
-use crate::{Context, Event, Result, deferred, poll, process};
+use crate::{Context, Event, Result, poll, process};
 
 /// How to create a [`Stream`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -235,11 +236,7 @@ impl Stream {
     #[doc(alias = "cuStreamSynchronize")]
     #[track_caller]
     pub fn synchronize(&self) -> Result<()> {
-        let _scope = self.enter("cuStreamSynchronize")?;
-        // SAFETY: the stream is alive.
-        unsafe { call!(cuStreamSynchronize(self.raw)) }?;
-        deferred::run();
-        Ok(())
+        self.begin_waiting("cuStreamSynchronize")?.finish()
     }
 
     /// Waits at most `limit` for the stream to have no work left, and returns whether it has none.

@@ -17,6 +17,12 @@ struct config {
     struct attribute *attributes;
     unsigned count;
 };
+/* CUDA_KERNEL_NODE_PARAMS. */
+struct node {
+    void *kernel;
+    unsigned grid[3], block[3], shared_bytes;
+    void **args, **extra, *library_kernel, *context;
+};
 enum { PROGRAMMATIC_STREAM_SERIALIZATION = 6, STREAM_NON_BLOCKING = 1, EVENT_DISABLE_TIMING = 2 };
 enum { CONTEXT = 1, MEMORY_TYPE, DEVICE_POINTER, HOST_POINTER };
 enum { IS_MANAGED = 8, DEVICE_ORDINAL, RANGE_START_ADDR = 11, RANGE_SIZE };
@@ -25,6 +31,8 @@ enum { IS_MANAGED = 8, DEVICE_ORDINAL, RANGE_START_ADDR = 11, RANGE_SIZE };
     F(cuLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,        \
       unsigned, void *, void **, void **)                                                        \
     F(cuLaunchKernelEx, const struct config *, void *, void **, void **)                         \
+    F(cuGraphExecKernelNodeSetParams_v2, void *, void *, const struct node *)                    \
+    F(cuGraphLaunch, void *, void *)                                                             \
     F(cuStreamCreate, void **, unsigned)                                                         \
     F(cuStreamDestroy_v2, void *)                                                                \
     F(cuStreamSynchronize, void *)                                                               \
@@ -73,6 +81,23 @@ int direct_dependent_launches(void *stream, const struct work *work) {
     struct attribute dependent = {PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
     struct config config = {{1, 1, 1}, {THREADS, 1, 1}, 0, stream, &dependent, 1};
     return issue(work, launch_ex, &config);
+}
+
+struct patching {
+    void *exec, *const *next_node;
+};
+
+INLINE int patch(void *sink, void *kernel, void **args, size_t count) {
+    struct patching *at = sink;
+    struct node node = {kernel, {1, 1, 1}, {THREADS, 1, 1}, 0, args, NULL, NULL, NULL};
+    (void)count;
+    return cuGraphExecKernelNodeSetParams_v2(at->exec, *at->next_node++, &node);
+}
+
+int direct_patches(void *exec, void *const *nodes, void *stream, const struct work *work) {
+    struct patching at = {exec, nodes};
+    TRY(issue(work, patch, &at));
+    return cuGraphLaunch(exec, stream);
 }
 
 int direct_fans(void *mix, void *const *streams, void *const *events, const struct fan *fan) {
