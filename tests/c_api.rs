@@ -13,11 +13,13 @@ use cuda_shim_capi as _;
 use rig::Process;
 
 #[link(name = "c_tests_exit", kind = "static")]
-#[link(name = "c_tests", kind = "static")]
 #[link(name = "stdc++")]
 unsafe extern "C" {
     safe fn leave_objects_for_exit();
 }
+
+#[link(name = "c_tests", kind = "static")]
+unsafe extern "C" {}
 
 macro_rules! c_test {
     ($process:ident, $name:ident) => {

@@ -142,10 +142,10 @@ pub(crate) unsafe fn array<'a, T>(name: &str, start: *const T, len: usize) -> Re
     Ok(unsafe { slice::from_raw_parts(start, len) })
 }
 
-/// [`array`] of bytes, whose number may be a negative one that C has converted.
+/// [`array()`] of bytes, whose number may be a negative one that C has converted.
 ///
 /// # Safety
-/// As [`array`].
+/// As [`array()`].
 #[inline(always)]
 pub(crate) unsafe fn bytes<'a>(name: &str, start: *const c_void, size: usize) -> Result<&'a [u8]> {
     #[cold]

@@ -110,7 +110,7 @@ pub(crate) unsafe fn write<T: Growing>(
 }
 
 /// # Safety
-/// As [`write`].
+/// As [`write()`].
 #[cold]
 #[inline(never)]
 unsafe fn write_resized<T: Growing>(out: *mut T, ours: impl FnOnce() -> Result<T>) -> Result<()> {

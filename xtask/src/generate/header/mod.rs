@@ -73,26 +73,28 @@ fn config() -> Config {
     ];
     let foreign = [&DRIVER_TAGS[..], &EXCHANGE_TAGS].concat();
     let tags: String = foreign.iter().map(|tag| format!("\nstruct {tag};")).collect();
-    let mut config = Config::default();
-    config.language = Language::C;
-    config.cpp_compat = true;
-    config.style = Style::Both;
-    config.usize_is_size_t = true;
-    config.line_length = 100;
-    config.tab_width = 4;
-    config.documentation_style = DocumentationStyle::Cxx;
-    config.header = Some(include_str!("preamble.h").trim_end().into());
-    config.include_guard = Some("CUDA_SHIM_H".into());
-    config.no_includes = true;
-    config.sys_includes = ["stdbool.h", "stddef.h", "stdint.h"].map(Into::into).into();
-    config.after_includes = Some(format!(
-        "\n#define CUSHIM_VERSION_MAJOR {major}\n\
+    let mut config = Config {
+        language: Language::C,
+        cpp_compat: true,
+        style: Style::Both,
+        usize_is_size_t: true,
+        line_length: 100,
+        tab_width: 4,
+        documentation_style: DocumentationStyle::Cxx,
+        header: Some(include_str!("preamble.h").trim_end().into()),
+        include_guard: Some("CUDA_SHIM_H".into()),
+        no_includes: true,
+        sys_includes: ["stdbool.h", "stddef.h", "stdint.h"].map(Into::into).into(),
+        after_includes: Some(format!(
+            "\n#define CUSHIM_VERSION_MAJOR {major}\n\
          #define CUSHIM_VERSION_MINOR {minor}\n\
          #define CUSHIM_VERSION_PATCH {patch}\n\
          #define CUSHIM_VERSION \\\n    \
          (CUSHIM_VERSION_MAJOR * 10000 + CUSHIM_VERSION_MINOR * 100 + CUSHIM_VERSION_PATCH)\n{tags}"
-    ));
-    config.trailer = Some("#include \"cuda_shim_macros.h\"".into());
+        )),
+        trailer: Some("#include \"cuda_shim_macros.h\"".into()),
+        ..Config::default()
+    };
     config.export.rename =
         foreign.into_iter().map(|tag| (tag.into(), format!("struct {tag}"))).collect();
     config
