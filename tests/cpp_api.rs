@@ -10,6 +10,8 @@ use std::sync::LazyLock;
 use cuda_shim_capi as _;
 
 #[link(name = "cpp_tests", kind = "static")]
+unsafe extern "C" {}
+
 #[link(name = "cpp_tests_without_exceptions", kind = "static")]
 #[link(name = "stdc++")]
 unsafe extern "C" {
