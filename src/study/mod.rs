@@ -1,7 +1,7 @@
 //! The measured operations, written once for `cushim latency` and for the benchmarks.
 //!
 //! A [`Case`] is one job, done by a baseline and by the variants that are compared with it.
-//! [`measure`] interleaves them; the criterion benchmarks run the same variants one at a time.
+//! `measure` interleaves them; the criterion benchmarks run the same variants one at a time.
 
 mod abi;
 mod batches;
