@@ -142,10 +142,12 @@ graph stream_ref::capture(Record &&record, caller at) const {
             if (capturing) cushim_stream_end_capture(capturing, &unfinished);
             cushim_graph_destroy(unfinished);
         }
-    } on_throw{get()};
+    } on_failure{get()};
     record();
-    on_throw.capturing = nullptr;
-    return end_capture(at);
+    // A failure here may come before the driver has ended the capture, so the guard tries again.
+    graph captured = end_capture(at);
+    if (captured) on_failure.capturing = nullptr;
+    return captured;
 }
 
 }  // namespace CUSHIM_MODE_
