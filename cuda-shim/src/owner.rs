@@ -194,10 +194,9 @@ unsafe fn release_after_reset(handle: &Handle) -> Result<(), Failure> {
 fn past_dead_contexts(release: &dyn Fn() -> Result<(), Failure>) -> Result<(), Failure> {
     let result = release();
     let mut dead = std::ptr::null_mut();
+    let in_the_way = matches!(result, Err((_, CUDA_ERROR_CONTEXT_IS_DESTROYED)));
     // SAFETY: the pointer is to a local.
-    if !matches!(result, Err((_, CUDA_ERROR_CONTEXT_IS_DESTROYED)))
-        || unsafe { cuCtxPopCurrent(&mut dead) } != CUDA_SUCCESS
-    {
+    if !in_the_way || unsafe { cuCtxPopCurrent(&mut dead) } != CUDA_SUCCESS {
         return result;
     }
     let result = past_dead_contexts(release);

@@ -3,8 +3,6 @@
 //! It is lighter than `Context::enter`, because a small copy takes only microseconds: a created
 //! stream needs no current context, and the capture mode can change while the GPU works.
 
-use cuda_sys::driver::cuStreamSynchronize;
-
 use super::Stream;
 use crate::context::scope::{Bound, Relaxed, explained};
 use crate::error::call;
@@ -23,6 +21,7 @@ impl Stream {
     #[track_caller]
     pub(super) fn begin_waiting(&self, call: &'static str) -> Result<Blocking<'_>> {
         self.context().state().verify(call, "stream")?;
+        deferred::PROMPT.run();
         Ok(Blocking { stream: self, _bound: self.bind_if_default()?, relaxed: None })
     }
 
