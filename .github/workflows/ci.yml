@@ -15,8 +15,4 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
-      - name: Install the tools that the checks call
-        run: |
-          sudo apt-get update
-          sudo apt-get install -y abigail-tools clang cmake libclang-dev pkg-config valgrind
       - run: .ci/run

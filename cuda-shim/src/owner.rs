@@ -47,6 +47,9 @@ impl Owner {
     /// # Safety
     /// `handle` is live, belongs to `context`, and is released by nobody else.
     pub(crate) unsafe fn new(context: &Context, handle: Handle) -> Self {
+        if let Handle::GraphExec(exec) = handle {
+            context.track(exec, true);
+        }
         Self { context: context.clone(), handle, given_up: AtomicBool::new(false) }
     }
 
@@ -87,6 +90,9 @@ impl Owner {
     fn release(&mut self) -> Result<(), Failure> {
         let handle = mem::replace(&mut self.handle, Handle::Borrowed);
         let given_up = *self.given_up.get_mut();
+        if let Handle::GraphExec(exec) = handle {
+            self.context.track(exec, false);
+        }
         match handle {
             Handle::Borrowed => return Ok(()),
             Handle::Kept(keeper) if given_up || process::is_forked() => {

@@ -104,6 +104,25 @@ fn patched_directly<'a>(bed: &'a Bed, work: Work<'a>) -> Result<Run<'a>> {
     }))
 }
 
+/// The floor: the driver's own calls launch a graph of what `issue` queues, and wait, `count` times.
+///
+/// # Safety
+/// What the work uses outlives the run.
+pub(super) unsafe fn replayed_directly(
+    bed: &Bed,
+    count: u32,
+    issue: impl FnOnce() -> cuda_shim::Result<()>,
+) -> Result<Run<'_>> {
+    // SAFETY: the caller's promise.
+    let exec = unsafe { bed.stream.capture(issue) }?.instantiate()?;
+    Ok(Box::new(move |_| {
+        // SAFETY: as above, and the bed's context is current.
+        timed(&[], || unsafe {
+            check!(direct::direct_replays(exec.raw(), bed.stream.raw(), count))
+        })
+    }))
+}
+
 /// How a batch has sent its work so far, which shows that a row measures what its title says.
 #[derive(Debug, Default, PartialEq)]
 #[repr(C)]
@@ -198,5 +217,15 @@ fn chain(bed: &Bed) -> Result<Case<'_>> {
     });
     case.add("rust", Some(target), verified(from_rust(bed, work)));
     case.add("c", Some(target), verified(from_c(bed, work)?));
+    let launches = {
+        let mut work = work;
+        work.waits = 0;
+        work.for_driver(0)
+    };
+    // SAFETY: the kernel stays within its rows, which the run keeps.
+    let replayed = unsafe {
+        replayed_directly(bed, 1, || check!(direct::direct_launches(bed.stream.raw(), &launches)))
+    }?;
+    case.add("direct_graph", None, verified(replayed));
     Ok(case)
 }

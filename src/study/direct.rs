@@ -20,6 +20,7 @@ unsafe extern "C" {
         stream: CUstream,
         work: &CWork,
     ) -> CUresult;
+    pub fn direct_replays(exec: CUgraphExec, stream: CUstream, count: u32) -> CUresult;
     pub fn direct_fans(
         mix: CUfunction,
         streams: *const CUstream,

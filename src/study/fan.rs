@@ -5,7 +5,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use cuda_shim::{Barrier, Batch, DevicePtr, Event, LaunchConfig, Stream, check};
 
-use super::batches::{Mixed, Path};
+use super::batches::{Mixed, Path, replayed_directly};
 use super::work::THREADS;
 use super::{Bed, Case, Clock, Recipe, Run, Target, abi, direct, timed};
 
@@ -59,6 +59,7 @@ pub(super) fn recipe(bed: &Bed) -> Recipe<'_> {
         case.add("rust_barrier", None, verified(by_barrier(bed, fan, streams.clone())?));
         case.add("rust", target, verified(from_rust(bed, fan)));
         case.add("c", target, verified(from_c(bed, fan)?));
+        case.add("direct_graph", None, verified(by_graph(bed, fan, &streams)?));
         Ok(case)
     })
 }
@@ -90,6 +91,22 @@ fn by_barrier(bed: &Bed, fan: Fan, streams: Rc<[Stream]>) -> Result<Run<'_>> {
         };
         timed(&[], || (0..FANS).try_for_each(one))
     }))
+}
+
+fn by_graph<'a>(bed: &'a Bed, fan: Fan, streams: &[Stream]) -> Result<Run<'a>> {
+    let (mut barrier, config) = (Barrier::new(&bed.context)?, LaunchConfig::new(1, THREADS));
+    let (producers, consumers) = streams.split_at(WIDTH);
+    // SAFETY: as in `by_barrier`, and the run that verifies this one keeps the rows.
+    unsafe {
+        let launch = |kernel| bed.mix.rust.launch(&streams[kernel], &config, fan.args(kernel));
+        replayed_directly(bed, FANS, || {
+            barrier.wait(producers, [&bed.stream], [])?;
+            (0..WIDTH).try_for_each(launch)?;
+            barrier.wait(consumers, producers, [])?;
+            (WIDTH..2 * WIDTH).try_for_each(launch)?;
+            barrier.wait([&bed.stream], consumers, [])
+        })
+    }
 }
 
 fn from_rust(bed: &Bed, fan: Fan) -> Run<'_> {

@@ -13,8 +13,8 @@ fn callback_runs_once_after_earlier_work() {
         let address = data.as_slice()?.as_ptr() as usize;
         gpu.delay(&gpu.stream, 10)?;
         gpu.add_on(&gpu.stream, &data, 4)?;
-        // SAFETY: the buffer outlives the callback, and the kernel has finished by then.
         gpu.stream.add_callback(move |status| {
+            // SAFETY: the buffer outlives the callback, and the kernel has finished by then.
             sender.send((status.is_ok(), unsafe { *(address as *const u32) })).unwrap()
         })?;
         assert_eq!(received.iter().collect::<Vec<_>>(), [(true, 4)]);

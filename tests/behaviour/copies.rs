@@ -176,9 +176,9 @@ fn rectangle_goes_through_pitched_memory() {
             &["need 8 elements", "has 6"],
         );
         invalid(stream.copy_2d(&mut out, &image, shape(1, usize::MAX, usize::MAX, 1)), &["need"]);
-        // SAFETY: an overlap is refused, and otherwise the two views share no element that is used.
         let within = |to| {
             stream.copy_2d(
+                // SAFETY: an overlap is refused, and otherwise the two views share no element that is used.
                 unsafe { ViewMut::from_shared(image.slice(to..)?) },
                 &image,
                 shape(2, 2, pitch, pitch),

@@ -214,3 +214,32 @@ fn legacy_streams_pool_buffer_is_freed_after_a_blocking_streams_capture() {
         Ok(())
     });
 }
+
+#[test]
+fn updated_graph_with_branches_and_copies_launches_with_no_context_current() {
+    with_gpu(|gpu| {
+        let (stream, lanes, mut barrier) =
+            (&gpu.stream, gpu.streams::<2>(), Barrier::new(&gpu.context)?);
+        let (mut host, mut data, other) =
+            (Buffer::pinned(&gpu.context, 1)?, gpu.numbers(&[0])?, gpu.numbers(&[0])?);
+        // SAFETY: everything outlives the graphs, and the host waits before it looks.
+        unsafe {
+            let mut capture = |value| {
+                stream.capture(|| {
+                    stream.copy_async(&mut data, &host).and(barrier.wait(&lanes, [stream], []))?;
+                    gpu.add_on(&lanes[0], &data, value)
+                        .and(gpu.add_on(&lanes[1], &other, value))?;
+                    barrier.wait([stream], &lanes, []).and(stream.copy_async(&mut host, &data))
+                })
+            };
+            let mut exec = capture(0)?.instantiate()?;
+            for value in [1, 10, 100] {
+                assert_eq!(exec.update(&mut capture(value)?)?, Update::Applied);
+                exec.launch(stream).and(stream.synchronize())?;
+            }
+        }
+        assert!(current().is_null());
+        assert_eq!(host.as_slice()?, [111]);
+        Ok(())
+    });
+}

@@ -24,7 +24,7 @@ fn another_process_works_on_shared_memory_after_a_shared_event() {
         let mut importer =
             rig::this_test().env(IMPORTER, "1").stdin(Stdio::piped()).spawn().unwrap();
         importer.stdin.take().unwrap().write_all(&message).unwrap();
-        gpu.stream.synchronize()?;
+        gpu.stream.synchronize().unwrap();
         assert!(importer.wait().unwrap().success());
         assert_eq!(data.to_vec(&gpu.stream)?, [11, 112, 113]);
         Ok(())

@@ -96,9 +96,11 @@ fn length_that_overflows_is_refused() {
 fn out_of_memory_gives_both_sizes_and_later_calls_work() {
     with_gpu(|gpu| {
         let size = 2 * gpu.device().total_memory()?;
-        // SAFETY: it is refused.
         for result in
-            [Buffer::<u8>::device(&gpu.context, size), unsafe { Buffer::pooled(&gpu.stream, size) }]
+            // SAFETY: it is refused.
+            [Buffer::<u8>::device(&gpu.context, size), unsafe {
+                Buffer::pooled(&gpu.stream, size)
+            }]
         {
             refused(
                 result,

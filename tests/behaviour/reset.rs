@@ -100,6 +100,8 @@ impl Everything {
     }
 }
 
+type Call<T> = fn(&Gpu, &T) -> Result<()>;
+
 fn reset() -> Result<()> {
     // SAFETY: this is the only thread, and no slice is alive.
     unsafe { Device::get(0)?.reset() }
@@ -145,7 +147,7 @@ fn reset_by_other_code_is_seen_by_drops() {
 #[test]
 fn reset_by_other_code_is_seen_by_waits_creation_and_host_access() {
     isolated(|| {
-        let calls: [fn(&Gpu, &Buffer<u32>) -> Result<()>; 3] = [
+        let calls: [Call<Buffer<u32>>; 3] = [
             |gpu, _| gpu.stream.synchronize(),
             |gpu, _| Event::new(&gpu.context).map(drop),
             |_, pinned| pinned.as_slice().map(drop),
@@ -164,7 +166,7 @@ fn reset_by_other_code_is_seen_by_waits_creation_and_host_access() {
 #[test]
 fn strict_mode_sees_a_reset_by_other_code_in_hot_calls() {
     Process { env: &[("CUSHIM_STRICT", "1")], ..Default::default() }.run(|| {
-        let calls: [fn(&Gpu, &Event) -> Result<()>; 3] = [
+        let calls: [Call<Event>; 3] = [
             |gpu, _| gpu.delay(&gpu.stream, 0),
             |gpu, _| gpu.stream.query().map(drop),
             |_, event| event.query().map(drop),

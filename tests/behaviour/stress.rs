@@ -133,9 +133,6 @@ fn stress(operations: u64, resets: u64) -> Result<()> {
         // SAFETY: every thread has ended.
         unsafe { device.reset() }?;
         resident.push(resident_bytes());
-        // SAFETY: it takes no pointer.
-        let heap = unsafe { libc::mallinfo2() };
-        print!("{} ", (heap.uordblks + heap.hblkhd) >> 10);
     }
     drop(stale);
     Pool::device_default(&device.primary_context()?)?.trim(0)?;

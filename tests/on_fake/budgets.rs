@@ -66,7 +66,9 @@ fn each_hot_call_is_one_driver_call_and_no_allocation() {
                 costs(&["cuLaunchKernelEx"], || {
                     gpu.spin.launch_with(stream, &config, &LaunchOptions::new().priority(-1), (0,))
                 });
-                costs(&["cuGraphLaunch"], || exec.launch(stream));
+                let current = gpu.context.push()?;
+                costs(&["cuCtxGetCurrent", "cuGraphLaunch"], || exec.launch(stream));
+                drop(current);
                 costs(&["cuEventRecord"], || event.record(stream));
                 costs(&["cuStreamWaitEvent"], || stream.wait(&event));
                 let paused = cuda_fake::pause();
@@ -141,8 +143,23 @@ fn warm_batch_is_one_launch_and_a_call_for_each_change() {
                 (count("cuGraphLaunch"), count("cuGraphExecKernelNodeSetParams_v2")),
                 (1, changed)
             );
-            assert_eq!((calls.len() as u64 - changed, allocations), (6, 0), "{calls:?}");
+            assert_eq!((calls.len() as u64 - changed, allocations), (7, 0), "{calls:?}");
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn reset_first_destroys_the_executable_graphs_that_the_shim_owns() {
+    with_gpu(|gpu| {
+        // SAFETY: the kernel outlives the graph. This is the only thread, and no slice is alive.
+        let calls = unsafe {
+            let mut graph = gpu.stream.capture(|| gpu.delay(&gpu.stream, 0))?;
+            let (_kept, _given_up) = (graph.instantiate()?, graph.instantiate()?.into_raw());
+            drop(graph.instantiate()?);
+            cuda_fake::trace(|| gpu.device().reset().unwrap())
+        };
+        assert_eq!(calls.iter().filter(|call| call.name == "cuGraphExecDestroy").count(), 1);
         Ok(())
     });
 }

@@ -40,8 +40,8 @@ fn memory_knows_its_device_whichever_is_current() {
                 (Some(b.device()), buffer.location())
             );
             assert_eq!(info.primary_context()?, b.context);
-            // SAFETY: the buffer outlives the borrowed one.
             assert_eq!(
+                // SAFETY: the buffer outlives the borrowed one.
                 unsafe { Buffer::borrow_raw(buffer.ptr().as_ptr(), 1) }?.context(),
                 &b.context
             );

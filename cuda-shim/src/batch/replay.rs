@@ -132,14 +132,14 @@ impl Replay {
         Ok(Self { exec: graph.instantiate()?, nodes, values: sequence.values.clone() })
     }
 
-    /// Brings the graph up to date with `sequence`, and returns how many nodes that took. After an
-    /// error it is partly patched, and must be dropped.
+    /// Brings the graph up to date with `sequence`, whose values it may take, and returns how many
+    /// nodes that took. After an error it is partly patched, and must be dropped.
     ///
     /// # Safety
     /// As [`Self::build`], and the sequence has the shape that this was built from.
     pub(super) unsafe fn patch(
         &mut self,
-        sequence: &Sequence,
+        sequence: &mut Sequence,
         kernels: &Kernels,
         args: &mut Vec<*mut c_void>,
     ) -> Result<u64> {
@@ -151,7 +151,8 @@ impl Replay {
         for step in sequence.steps(kernels) {
             let Step::Work(work, range) = step else { continue };
             let Some(node) = nodes.next().map(|node| node.raw()) else { break };
-            if self.values[range.clone()].iter().eq(&sequence.values[range]) {
+            // From the end, since arguments change more often than the configuration before them.
+            if self.values[range.clone()].iter().rev().eq(sequence.values[range].iter().rev()) {
                 continue;
             }
             // SAFETY: the caller's promise. The executable keeps the node's graph, and nobody else has it.
@@ -169,7 +170,7 @@ impl Replay {
             status.check("cuGraphExecNodeSetParams")?;
             patched += 1;
         }
-        self.values.copy_from_slice(&sequence.values);
+        mem::swap(&mut self.values, &mut sequence.values);
         Ok(patched)
     }
 }

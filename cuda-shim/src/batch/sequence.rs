@@ -196,14 +196,21 @@ impl Sequence {
     /// `kernels` has every kernel of the sequence, with the sizes that it was recorded with.
     #[inline]
     pub(super) fn steps<'a>(&'a self, kernels: &'a Kernels) -> impl Iterator<Item = Step<'a>> {
-        let mut start = 0;
+        let (mut start, mut latest): (_, Option<(&Function, usize)>) = (0, None);
         self.shape.iter().map(move |&word| {
             let (values, detail) = (&self.values[start..], word >> TAG_BITS);
             let (work, words) = match word % (1 << TAG_BITS) {
                 LAUNCH => {
-                    let kernel = &kernels[&detail];
-                    let words =
-                        CONFIG_WORDS + argument_words(kernel.sizes.as_deref().unwrap_or_default());
+                    let (kernel, words) =
+                        latest.filter(|(kernel, _)| kernel.id == detail).unwrap_or_else(|| {
+                            let kernel = &kernels[&detail];
+                            (
+                                kernel,
+                                CONFIG_WORDS
+                                    + argument_words(kernel.sizes.as_deref().unwrap_or_default()),
+                            )
+                        });
+                    latest = Some((kernel, words));
                     (Work::Launch { kernel, values: &values[..words] }, words)
                 }
                 FILL => {

@@ -4,9 +4,10 @@ pub(crate) mod registry;
 pub(crate) mod scope;
 pub(crate) mod state;
 
+use std::collections::HashSet;
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{fmt, mem, ptr};
 
 use cuda_sys::driver::*;
@@ -32,9 +33,15 @@ struct Shared {
     state: &'static State,
     device: Device,
     retain: Option<Retain>,
+    /// The executable graphs that the shim owns here, which a reset would leak.
+    executables: Mutex<HashSet<usize>>,
 }
 
 impl Shared {
+    fn executables(&self) -> MutexGuard<'_, HashSet<usize>> {
+        self.executables.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn is_primary_of(&self, device: Device) -> bool {
         self.retain.is_some() && self.device == device
     }
@@ -156,6 +163,19 @@ impl Context {
     #[inline]
     pub(crate) fn state(&self) -> &'static State {
         self.state
+    }
+
+    /// Notes whether the shim owns `exec`, for a reset to destroy.
+    pub(crate) fn track(&self, exec: CUgraphExec, owned: bool) {
+        // Another thread may have held the lock at the fork.
+        if !process::is_forked() {
+            let (mut all, exec) = (self.shared.executables(), exec.expose_provenance());
+            if owned {
+                all.insert(exec)
+            } else {
+                all.remove(&exec)
+            };
+        }
     }
 
     /// The error for a `noun` of this context that is used with a `theirs` of another. A reset

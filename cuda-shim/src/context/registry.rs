@@ -66,7 +66,7 @@ unsafe fn insert(
     // SAFETY: the caller's promise.
     unsafe { call!(cuCtxGetId(raw, &mut id)) }?;
     let state = State::take(raw, id)?;
-    let shared = Arc::new(Shared { state, device, retain });
+    let shared = Arc::new(Shared { state, device, retain, executables: Mutex::default() });
     registry.retain(|entry| entry.strong_count() > 0);
     registry.push(Arc::downgrade(&shared));
     Ok(Context { state, shared })
@@ -129,12 +129,18 @@ pub(crate) unsafe fn reset(device: Device) -> Result<()> {
     process::usable("cuDevicePrimaryCtxReset")?;
     deferred::run();
     let registry = lock()?;
-    // SAFETY: the caller's promise.
-    unsafe { call!(cuDevicePrimaryCtxReset(device.raw())) }?;
     for shared in registry.iter().filter_map(Weak::upgrade) {
-        if shared.is_primary_of(device) {
+        if shared.is_primary_of(device) && shared.state.probe() == CUDA_SUCCESS {
+            // SAFETY: the context is alive.
+            let _bound = explained(unsafe { Bound::new(shared.state.raw()) })?;
             shared.state.mark_reset();
+            for exec in shared.executables().drain() {
+                // SAFETY: it is alive, and its owner now sees a reset and leaves it alone. If this
+                // fails, the reset ends it anyway.
+                let _ = unsafe { cuGraphExecDestroy(ptr::with_exposed_provenance_mut(exec)) };
+            }
         }
     }
-    Ok(())
+    // SAFETY: the caller's promise.
+    unsafe { call!(cuDevicePrimaryCtxReset(device.raw())) }
 }

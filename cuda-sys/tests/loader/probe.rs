@@ -94,7 +94,7 @@ fn count(library: Library) -> String {
     let status = unsafe {
         match library {
             Library::Driver => cuDeviceGetCount(&mut count).to_string(),
-            Library::Runtime => runtime::cudaGetDeviceCount(&mut count).to_string(),
+            _ => runtime::cudaGetDeviceCount(&mut count).to_string(),
         }
     };
     format!("{status}, count {count}")

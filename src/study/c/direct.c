@@ -100,6 +100,14 @@ int direct_patches(void *exec, void *const *nodes, void *stream, const struct wo
     return cuGraphLaunch(exec, stream);
 }
 
+int direct_replays(void *exec, void *stream, uint32_t count) {
+    while (count--) {
+        TRY(cuGraphLaunch(exec, stream));
+        TRY(cuStreamSynchronize(stream));
+    }
+    return 0;
+}
+
 int direct_fans(void *mix, void *const *streams, void *const *events, const struct fan *fan) {
     for (uint32_t done = 0; done < fan->repeats; done++) {
         for (uint32_t i = 0; i < FAN_WIDTH; i++) {

@@ -29,7 +29,7 @@ pub fn run() -> Result<()> {
         let mut found = broken_links(page, &text)?;
         let unknown = quoted
             .captures_iter(&text)
-            .filter(|name| !declared.contains(&name[1]) && &name[1] != "cushim_noun_verb");
+            .filter(|name| !declared.contains(&name[1]) && !is_pattern(&name[1]));
         found.extend(unknown.map(|name| format!("no header has {}", &name[0])));
         for block in block.captures_iter(&text) {
             snippets += 1;
@@ -49,6 +49,11 @@ pub fn run() -> Result<()> {
     compile_rust(&rust)?;
     println!("{snippets} snippets in {} pages", pages.len());
     Ok(())
+}
+
+/// A name that stands for many, such as `cushim_x_raw`.
+fn is_pattern(name: &str) -> bool {
+    name.starts_with("cushim_x_") || name == "cushim_noun_verb"
 }
 
 fn under(folder: &str) -> Result<Vec<PathBuf>> {
