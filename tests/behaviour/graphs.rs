@@ -216,14 +216,14 @@ fn legacy_streams_pool_buffer_is_freed_after_a_blocking_streams_capture() {
 }
 
 #[test]
-fn updated_graph_with_branches_and_copies_launches_with_no_context_current() {
+fn copies_of_pool_memory_are_captured_and_updated_with_no_context_current() {
     with_gpu(|gpu| {
         let (stream, lanes, mut barrier) =
             (&gpu.stream, gpu.streams::<2>(), Barrier::new(&gpu.context)?);
-        let (mut host, mut data, other) =
-            (Buffer::pinned(&gpu.context, 1)?, gpu.numbers(&[0])?, gpu.numbers(&[0])?);
+        let (mut host, other) = (Buffer::pinned(&gpu.context, 1)?, gpu.numbers(&[0])?);
         // SAFETY: everything outlives the graphs, and the host waits before it looks.
         unsafe {
+            let mut data = Buffer::pooled(stream, 1)?;
             let mut capture = |value| {
                 stream.capture(|| {
                     stream.copy_async(&mut data, &host).and(barrier.wait(&lanes, [stream], []))?;

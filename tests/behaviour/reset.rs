@@ -236,3 +236,21 @@ fn survivors_are_freed_while_the_reset_context_is_still_current() {
         Ok(())
     });
 }
+
+#[test]
+fn another_contexts_copies_work_or_say_why_while_a_reset_one_is_current() {
+    isolated(|| {
+        let foreign = Foreign::new()?;
+        // SAFETY: the context outlives the stream and the buffer.
+        let stream = Stream::new(&unsafe { Context::borrow_raw(foreign.0) }?)?;
+        let (mut data, primary) =
+            (Buffer::from_slice(&stream, &[5u32])?, Device::get(0)?.primary_context()?);
+        let _current = primary.push()?;
+        reset()?;
+        // SAFETY: it is refused.
+        let queued = unsafe { stream.copy_async(&mut data, &[6]) };
+        refused(queued, ErrorKind::Driver(CUDA_ERROR_CONTEXT_IS_DESTROYED), &["bind a live one"]);
+        assert_eq!(data.to_vec(&stream)?, [5]);
+        Ok(())
+    });
+}

@@ -66,9 +66,7 @@ fn each_hot_call_is_one_driver_call_and_no_allocation() {
                 costs(&["cuLaunchKernelEx"], || {
                     gpu.spin.launch_with(stream, &config, &LaunchOptions::new().priority(-1), (0,))
                 });
-                let current = gpu.context.push()?;
-                costs(&["cuCtxGetCurrent", "cuGraphLaunch"], || exec.launch(stream));
-                drop(current);
+                costs(&["cuGraphLaunch"], || exec.launch(stream));
                 costs(&["cuEventRecord"], || event.record(stream));
                 costs(&["cuStreamWaitEvent"], || stream.wait(&event));
                 let paused = cuda_fake::pause();
@@ -143,7 +141,7 @@ fn warm_batch_is_one_launch_and_a_call_for_each_change() {
                 (count("cuGraphLaunch"), count("cuGraphExecKernelNodeSetParams_v2")),
                 (1, changed)
             );
-            assert_eq!((calls.len() as u64 - changed, allocations), (7, 0), "{calls:?}");
+            assert_eq!((calls.len() as u64 - changed, allocations), (6, 0), "{calls:?}");
         }
         Ok(())
     });

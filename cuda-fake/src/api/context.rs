@@ -83,6 +83,14 @@ impl Driver {
         self.active(std::ptr::null_mut())
     }
 
+    /// Frees and copies need no current context, but fail with one that has been reset.
+    pub fn refuse_reset_current(&self) -> Result {
+        match self.current() {
+            Err(error) if error.code == CUDA_ERROR_CONTEXT_IS_DESTROYED => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     pub fn device_of(&self, context: usize) -> Result<usize> {
         Ok(self.context(context)?.device)
     }

@@ -116,8 +116,22 @@ fn copy(call: &mut Call, request: Request, stream: Option<CUstream>) -> Result {
     if request.width == 0 || request.height == 0 {
         return Ok(());
     }
+    call.refuse_reset_current()?;
     let transfer = call.plan_copy(request);
     if call.streams.get(stream)?.capture.is_some() {
+        let pooled = |end: End| {
+            call.memory
+                .find(end.rows.address)
+                .is_some_and(|block| matches!(block.kind, Kind::Pool(_)))
+        };
+        if call.current().is_err()
+            && transfer.as_ref().is_ok_and(|it| pooled(it.to) || pooled(it.from))
+        {
+            let why =
+                "a copy of pool memory, captured with no current context, crashes the driver later";
+            return Err(crate::error::error!(CUDA_ERROR_INVALID_CONTEXT, "{why}")
+                .misuse(MisuseKind::NoContext));
+        }
         return call.submit(stream, transfer.map(|transfer| Operation::Copy(Arc::new(transfer))));
     }
     let mut transfer = transfer?;

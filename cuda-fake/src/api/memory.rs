@@ -62,12 +62,7 @@ pub fn allocate_pitched(
 }
 
 pub fn free(call: &mut Call, address: CUdeviceptr) -> Result {
-    // It needs no context, but fails with one current that has been reset.
-    if let Err(error) = call.current()
-        && error.code == CUDA_ERROR_CONTEXT_IS_DESTROYED
-    {
-        return Err(error);
-    }
+    call.refuse_reset_current()?;
     match address {
         0 => Ok(()),
         _ => call.free_when_idle(address, |kind| {

@@ -69,6 +69,11 @@ fn of_block(
 ) -> Result {
     let current = || call.current().ok().and_then(|c| Some((c, call.device_of(c).ok()?)));
     let reach = |(context, device)| call.reach(context, device, block);
+    // Virtual memory's range is the whole reservation.
+    let (start, size) = match call.reservations.range(..=address).next_back() {
+        Some((&start, reservation)) if block.kind == Kind::Mapped => (start, reservation.size),
+        _ => (block.address, block.size),
+    };
     let address_if = |condition| data.cast().set(if condition { address } else { 0 });
     match attribute {
         CU_POINTER_ATTRIBUTE_CONTEXT => {
@@ -86,8 +91,8 @@ fn of_block(
         CU_POINTER_ATTRIBUTE_BUFFER_ID => data.cast().set(block.id),
         CU_POINTER_ATTRIBUTE_IS_MANAGED => data.cast().set(u32::from(block.kind == Kind::Managed)),
         CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL => data.cast().set(block.device as c_int),
-        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => data.cast().set(block.address),
-        CU_POINTER_ATTRIBUTE_RANGE_SIZE => data.cast().set(block.size),
+        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => data.cast().set(start),
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE => data.cast().set(size),
         CU_POINTER_ATTRIBUTE_ACCESS_FLAGS => {
             data.cast().set(reach(current().unwrap_or((0, block.device))))
         }

@@ -103,6 +103,9 @@ fn advice(code: u32) -> Option<String> {
         CUDA_ERROR_NOT_INITIALIZED => {
             "either cuInit has not been called, or this process is a fork of one that had called it"
         }
+        CUDA_ERROR_CONTEXT_IS_DESTROYED => {
+            "this thread's current context may be one that was reset; bind a live one"
+        }
         CUDA_ERROR_DEINITIALIZED => "the process is exiting",
         CUDA_ERROR_NO_DEVICE => match std::env::var_os("CUDA_VISIBLE_DEVICES") {
             Some(list) => return Some(format!("CUDA_VISIBLE_DEVICES={list:?} may hide the GPUs")),

@@ -1,12 +1,30 @@
 //! Records a stream's work into a graph instead of running it.
 
 use std::ptr;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use cuda_sys::driver::*;
 
 use super::{Graph, Node};
 use crate::error::{call, refuse};
 use crate::{Result, Stream};
+
+/// The streams on which the shim has begun a capture that it has not ended.
+static OPEN: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+static ANY_OPEN: AtomicU32 = AtomicU32::new(0);
+
+/// Not zero while any capture is open. Other streams join one unseen, so this is for the process.
+#[inline(always)]
+pub(crate) fn any_open() -> u32 {
+    ANY_OPEN.load(Ordering::Relaxed)
+}
+
+fn change_open(change: impl FnOnce(&mut Vec<usize>)) {
+    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    change(&mut open);
+    ANY_OPEN.store(u32::from(!open.is_empty()), Ordering::Relaxed);
+}
 
 /// Whether a stream is capturing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -113,7 +131,9 @@ impl Stream {
             CaptureMode::Relaxed => CU_STREAM_CAPTURE_MODE_RELAXED,
         };
         // SAFETY: the stream is alive.
-        unsafe { call!(cuStreamBeginCapture(self.raw(), mode)) }
+        unsafe { call!(cuStreamBeginCapture(self.raw(), mode)) }?;
+        change_open(|open| open.push(self.raw().addr()));
+        Ok(())
     }
 
     /// Ends the capture, and gives its graph. After a spoiled one, this gives an error and the
@@ -124,7 +144,15 @@ impl Stream {
         let _scope = self.enter("cuStreamEndCapture")?;
         let mut raw = ptr::null_mut();
         // SAFETY: the stream is alive, and the pointer is to a local.
-        match unsafe { call!(cuStreamEndCapture(self.raw(), &mut raw)) } {
+        let ended = unsafe { call!(cuStreamEndCapture(self.raw(), &mut raw)) };
+        if !ended.as_ref().is_err_and(|error| error.is(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD)) {
+            change_open(|open| {
+                if let Some(index) = open.iter().position(|&stream| stream == self.raw().addr()) {
+                    open.swap_remove(index);
+                }
+            });
+        }
+        match ended {
             Err(error) if error.is(CUDA_ERROR_ILLEGAL_STATE) => {
                 Err(error.because("the stream is not capturing"))
             }

@@ -7,7 +7,6 @@ use std::{fmt, ptr};
 use cuda_sys::driver::*;
 
 use super::{Graph, Node, Source};
-use crate::context::scope::{Bound, explained};
 use crate::error::{call, refuse};
 use crate::owner::{Handle, Owner};
 use crate::{Context, Kernel, KernelArgs, LaunchConfig, Result, Status, Stream};
@@ -137,15 +136,24 @@ impl GraphExec {
     #[inline]
     #[track_caller]
     pub unsafe fn launch(&mut self, stream: &Stream) -> Result<()> {
-        const CALL: &str = "cuGraphLaunch";
-        self.context().state().check(CALL, "graph")?;
-        stream.context().state().check(CALL, "stream")?;
-        // SAFETY: the caller's promise, and both are alive.
-        unsafe {
-            // After an update, the driver can crash in this call when no context is current.
-            let _bound = explained(Bound::new(stream.context().raw()))?;
-            call!(cuGraphLaunch(self.raw, stream.raw()))?;
+        if !stream.is_open([("graph", self.context().state())]) {
+            // SAFETY: the caller's promise.
+            return unsafe { self.launch_with_care(stream) };
         }
+        // SAFETY: the caller's promise, and both are alive.
+        unsafe { call!(cuGraphLaunch(self.raw, stream.raw())) }
+    }
+
+    /// # Safety
+    /// As [`Self::launch`].
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    unsafe fn launch_with_care(&mut self, stream: &Stream) -> Result<()> {
+        let exec = self.raw;
+        // SAFETY: the caller's promise, and `enqueue` checks that both are alive.
+        let launch = move |raw| unsafe { cuGraphLaunch(exec, raw) };
+        stream.enqueue("cuGraphLaunch", [("graph", self.context().state())], launch)?;
         stream.synchronize_if_strict()
     }
 

@@ -9,6 +9,7 @@ use std::{fmt, ptr};
 
 use cuda_sys::driver::*;
 
+pub(crate) use self::capture::any_open as any_capture_open;
 pub use self::capture::{CaptureMode, CaptureStatus};
 #[cfg(feature = "batch")]
 pub(crate) use self::exec::kernel_node;

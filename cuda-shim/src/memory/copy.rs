@@ -20,10 +20,19 @@ impl Stream {
         to: impl Into<ViewMut<'a, T>>,
         from: impl Into<View<'b, T>>,
     ) -> Result<()> {
-        let (to, from) = (to.into(), from.into());
+        let (mut to, from) = (to.into(), from.into());
         let blocking = self.begin_blocking(CALL, &[to.view.bytes(), from.bytes()])?;
         // SAFETY: both stay borrowed until the copy has finished.
-        unsafe { self.copy_async(to, from) }?;
+        unsafe {
+            match self.copy_async(to.view_mut(), from) {
+                // Some other context has been reset, and is still current.
+                Err(error) if error.is(CUDA_ERROR_CONTEXT_IS_DESTROYED) => {
+                    let _scope = self.enter(CALL)?;
+                    self.copy_async(to, from)?;
+                }
+                result => result?,
+            }
+        }
         blocking.finish()
     }
 
@@ -45,7 +54,7 @@ impl Stream {
         let size = bytes_to_copy(&to, &from)?;
         let (to, from, uses) = (to.view.address(), from.address(), [to.view.used(), from.used()]);
         // SAFETY: both ranges have `size` bytes now, and the caller keeps them so.
-        self.enqueue(CALL, uses, move |raw| unsafe { cuMemcpyAsync(to, from, size, raw) })
+        self.enqueue_copy(CALL, uses, move |raw| unsafe { cuMemcpyAsync(to, from, size, raw) })
     }
 
     /// [`Self::copy_async`] where it is safe: between [`Buffer::device`](super::Buffer::device)

@@ -43,7 +43,8 @@ macro_rules! copies {
             self.context().state().check(CALL, "stream")?;
             check(Direction::$direction, to, from, size)?;
             // SAFETY: the caller's promise.
-            self.enqueue(CALL, [], move |raw| unsafe { cuMemcpyAsync(to as u64, from as u64, size, raw) })
+            let copy = move |raw| unsafe { cuMemcpyAsync(to as u64, from as u64, size, raw) };
+            self.enqueue_bound((CALL, [], copy))
         }
     )*};
 }

@@ -165,6 +165,6 @@ impl Stream {
             ..Default::default()
         };
         // SAFETY: both rectangles lie within their views, which the caller keeps.
-        self.enqueue(CALL, uses, |raw| unsafe { cuMemcpy2DAsync(&copy, raw) })
+        self.enqueue_bound((CALL, uses, |raw| unsafe { cuMemcpy2DAsync(&copy, raw) }))
     }
 }

@@ -8,6 +8,7 @@ use cuda_sys::driver::{CUresult, CUstream};
 use super::{Stream, is_default};
 use crate::context::scope::{Bound, explained};
 use crate::context::state::State;
+use crate::graph::any_capture_open;
 use crate::{CaptureStatus, Result, Status};
 
 /// An object that a call uses beside the stream: what to call it, and its context's state.
@@ -17,7 +18,12 @@ impl Stream {
     /// Whether a call can go straight to the driver.
     #[inline(always)]
     pub(crate) fn is_open<const N: usize>(&self, uses: [Used; N]) -> bool {
-        uses.iter().fold(self.gate.word(), |word, (_, state)| word | state.word()) == 0
+        self.word(uses) == 0
+    }
+
+    #[inline(always)]
+    fn word<const N: usize>(&self, uses: [Used; N]) -> u32 {
+        uses.iter().fold(self.gate.word(), |word, (_, state)| word | state.word())
     }
 
     /// The context's state, unless this is a default stream.
@@ -64,6 +70,39 @@ impl Stream {
     ) -> Result<CUresult> {
         let _bound = self.prepare(call, uses)?;
         Ok(work(self.raw))
+    }
+
+    /// [`Self::enqueue`] for a copy of buffers. If one of pool memory is captured with no context
+    /// current, the driver crashes when the graph is updated and launched.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn enqueue_copy<const N: usize>(
+        &self,
+        call: &'static str,
+        uses: [Used; N],
+        work: impl FnOnce(CUstream) -> CUresult,
+    ) -> Result<()> {
+        if self.word(uses) | any_capture_open() == 0 {
+            work(self.raw).check(call)
+        } else {
+            self.enqueue_bound((call, uses, work))
+        }
+    }
+
+    /// [`Self::enqueue`] with the stream's context current, whatever the stream.
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    pub(crate) fn enqueue_bound<const N: usize>(
+        &self,
+        (call, uses, work): (&'static str, [Used; N], impl FnOnce(CUstream) -> CUresult),
+    ) -> Result<()> {
+        let _bound = match self.prepare(call, uses)? {
+            Some(bound) => bound,
+            // SAFETY: the stream keeps its context's handle valid.
+            None => explained(unsafe { Bound::new(self.context().raw()) })?,
+        };
+        work(self.raw).check(call)
     }
 
     /// Refuses what is dead, and keeps a default stream's context current.

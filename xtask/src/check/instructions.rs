@@ -15,10 +15,9 @@ const LAYERS: [(&str, i64, i64); 3] = [("raw", 3, 1), ("rust", 30, 15), ("c", 60
 const CALLS: f64 = 1000.0;
 
 /// The limits, for Rust and C, of the calls that do more than pass one call on. A default stream
-/// and a graph launch add a driver call; C's options are decoded at run time; a pointer query converts its answer;
+/// adds a driver call; C's options are decoded at run time; a pointer query converts its answer;
 /// and recording calls no driver, so it is counted whole.
-const OWN_LIMITS: [(&str, [i64; 2]); 5] = [
-    ("graph_launch", [70, 90]),
+const OWN_LIMITS: [(&str, [i64; 2]); 4] = [
     ("launch_on_default_stream", [90, 130]),
     ("launch_with_priority", [30, 160]),
     ("batch_record", [60, 130]),
