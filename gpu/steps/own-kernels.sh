@@ -14,6 +14,8 @@ build() {
         jobs+=($!)
         compile builds "wrong-rdc-$rdc" -rdc=$rdc -gencode arch=compute_80,code=sm_80 &
         jobs+=($!)
+        compile builds "ptx-rdc-$rdc" -rdc=$rdc -arch=sm_80 &
+        jobs+=($!)
     done
     for job in "${jobs[@]}"; do wait "$job"; done
 }
@@ -26,6 +28,13 @@ expect() {
     [[ $status == "$1" && $said == *$2* ]] || { echo "WRONG: exit $status; expected $1 and $2"; failed=1; }
 }
 
+# inspected STATUS PROGRAM: the verdict of `cushim inspect` for this GPU.
+inspected() {
+    local status=0
+    bin/cushim inspect "$SCRATCH/$2" || status=$?
+    [[ $status == "$1" ]] || { echo "WRONG: inspect gave $status for $2; expected $1"; failed=1; }
+}
+
 check() {
     local rdc failed=0 cure='holds no code*__CUDA_ARCH__ 800; add -gencode arch=compute_*,code=sm_'
     "$SCRATCH/launches" || failed=1
@@ -33,6 +42,10 @@ check() {
         expect 1 "the check for device code failed*$cure" "wrong-rdc-$rdc" code
         expect 1 "builds.cu:*count<<<1, 1, 0, stream>>>(7) failed*$cure" "wrong-rdc-$rdc" launch
         expect 0 "the counter is 7" "right-rdc-$rdc" code
+        expect 0 "the counter is 7" "ptx-rdc-$rdc" code
+        inspected 1 "wrong-rdc-$rdc"
+        inspected 0 "right-rdc-$rdc"
+        inspected 0 "ptx-rdc-$rdc"
     done
     expect 1 "count<<<1, 4096, 0, stream>>>(1) failed*cudaErrorInvalid" right-rdc-false refused
     CUSHIM_STRICT=1 expect 1 "store<<<1, 1, 0, stream>>>(nullptr) failed*only a new process" right-rdc-false fault

@@ -5,6 +5,8 @@ use std::arch::naked_asm;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
+use crate::absent;
+
 #[cfg(target_arch = "x86_64")]
 macro_rules! jump_through {
     ($slot:path) => { naked_asm!("jmp qword ptr [rip + {}]", sym $slot) };
@@ -15,6 +17,14 @@ macro_rules! jump_through {
     ($slot:path) => { naked_asm!("adrp x16, {0}", "ldr x16, [x16, :lo12:{0}]", "br x16", sym $slot) };
 }
 
+struct Export {
+    name: &'static str,
+    /// The driver version that brought it.
+    since: u32,
+    slot: &'static AtomicPtr<c_void>,
+    function: extern "C" fn(),
+}
+
 macro_rules! exports {
     ($($name:ident $since:literal,)*) => {
         mod slots {
@@ -22,7 +32,12 @@ macro_rules! exports {
             $(pub static $name: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());)*
         }
 
-        static SLOTS: &[(&str, &AtomicPtr<c_void>)] = &[$((stringify!($name), &slots::$name)),*];
+        static EXPORTS: &[Export] = &[$(Export {
+            name: stringify!($name),
+            since: $since,
+            slot: &slots::$name,
+            function: $name,
+        }),*];
 
         $(
             // SAFETY: the jump leaves the arguments and the return address to the entry point.
@@ -41,8 +56,13 @@ cuda_fake::with_driver_symbols!(exports);
 #[unsafe(link_section = ".init_array")]
 static FILL_SLOTS: extern "C" fn() = {
     extern "C" fn fill() {
-        for (name, slot) in SLOTS {
+        let version = absent::version_at_load();
+        for Export { name, since, slot, function } in EXPORTS {
             slot.store(cuda_fake::library::entry_point(name), Ordering::Relaxed);
+            if version.is_some_and(|version| version < *since) {
+                // SAFETY: it is an export, and the loader holds its lock while this runs.
+                unsafe { absent::hide(*function as *const c_void) };
+            }
         }
     }
     fill

@@ -1,4 +1,5 @@
 //! cuda-fake, built as a library that stands in for libcuda.
 
+mod absent;
 mod control;
 mod exports;

@@ -82,6 +82,23 @@ fn the_environment_sets_devices_failures_and_tracing() {
 }
 
 #[test]
+fn symbols_newer_than_the_environments_driver_are_absent_for_dlsym() {
+    let folder = Folder::new();
+    let lookup = folder.compile("tests/c/lookup.c", &["-ldl"]);
+    for (version, expected) in [
+        ("12000", "found absent absent "),
+        ("12040", "found found absent "),
+        ("", "found found found "),
+    ] {
+        let names = ["cuInit", "cuFuncGetParamInfo", "cuLogsDumpToMemory"];
+        assert_eq!(
+            folder.run(&lookup, &names, &[("CUDA_FAKE_DRIVER_VERSION", version)]).stdout,
+            expected
+        );
+    }
+}
+
+#[test]
 fn a_bad_variable_fails_initialisation_and_is_named() {
     let devices = program("devices");
     for (name, value, cause) in [
