@@ -1412,8 +1412,9 @@ int cushim_kernel_best_occupancy(const cushim_kernel *kernel,
  * Launches.
  */
 
-/// Enough blocks of `block` threads to give each of `elements` a thread, and at least one.
-cushim_launch_config cushim_launch_config_for_elements(uint32_t elements, uint32_t block);
+/// Enough blocks of `block` threads to give each of `elements` a thread, and at least one. With
+/// more than a grid can hold, the launch is refused.
+cushim_launch_config cushim_launch_config_for_elements(uint64_t elements, uint32_t block);
 
 /// Queues the kernel on `stream`. `args` has the address of each argument, none of them null;
 /// `CUSHIM_ARGS` writes it and the count. The memory that the kernel uses must stay allocated until

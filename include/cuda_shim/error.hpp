@@ -64,9 +64,10 @@ public:
     const char *what() const noexcept override { return text_ ? text_ : name(); }
     /// The function, the cause, the cure where one is known, and what the driver's log says.
     const char *message() const noexcept { return text_ ? text_ + prefix_ : name(); }
-    /// The driver's `CUresult` if positive, else a `CUSHIM_ERROR_*`.
+    /// The driver's `CUresult` if positive, else a `CUSHIM_ERROR_*`. From `check_runtime` it is the
+    /// `cudaError_t`, which only `message` names rightly.
     int code() const noexcept { return code_; }
-    /// The code's constant, such as "CUDA_ERROR_OUT_OF_MEMORY".
+    /// The driver's or the shim's constant for the code, such as "CUDA_ERROR_OUT_OF_MEMORY".
     const char *name() const noexcept { return cushim_status_name(code_); }
     /// Whether only a new process can use the GPU again, as after a kernel fault.
     bool is_fatal() const noexcept { return fatal_; }

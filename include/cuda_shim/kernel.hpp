@@ -24,7 +24,7 @@ struct launch_config : cushim_launch_config {
         : cushim_launch_config{blocks, threads, shared} {}
 
     /// Enough blocks of `threads` to give each of `elements` a thread, and at least one.
-    static launch_config for_elements(uint32_t elements, uint32_t threads) noexcept {
+    static launch_config for_elements(uint64_t elements, uint32_t threads) noexcept {
         cushim_launch_config config = cushim_launch_config_for_elements(elements, threads);
         return {config.grid, config.block};
     }

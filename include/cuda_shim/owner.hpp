@@ -29,7 +29,7 @@ private:
     Object *object_ = nullptr;
 };
 
-/// A `Ref` that destroys its object.
+/// A `Ref` that destroys its object. It adds no field, so an array of owners is one of C handles.
 template <class Ref, int (*Destroy)(typename Ref::c_type *)>
 class owner : public Ref {
 public:

@@ -67,7 +67,7 @@ public:
     }
     /// The elements, for the CPU. It fails for device memory; `location` tells beforehand.
     host_span<T> host_data(caller at = {}) const {
-        if (empty()) return {};
+        if (get() && empty()) return {};
         if (auto *start = static_cast<char *>(cushim_buffer_host_data(get()))) {
             return {static_cast<T *>(static_cast<void *>(start + offset_)), size_};
         }

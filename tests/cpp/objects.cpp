@@ -30,6 +30,7 @@ TEST(moving_an_owner_empties_it_and_keeps_its_refs_valid) {
 
     ints from = g.with({1, 2}), to = std::move(from);
     EXPECT(from.empty() && !from.ptr() && g.read(to) == list{1, 2});
+    EXPECT_REFUSED("is null", from.host_data());
     to.destroy();
     EXPECT(!to && to.empty());
 }

@@ -28,6 +28,8 @@ TEST(configuration_reaches_the_kernel) {
     auto geometry = g.module.kernel<int *>("geometry");
     geometry.launch(g.stream, {{2, 3}, block, 64}, out.ptr());
     EXPECT(g.read(out) == list{2, 3, 1, 5, 6, 7, 64});
+    EXPECT(cushim::launch_config::for_elements((1ull << 32) + 5, 256).grid.x == (1u << 24) + 1);
+    EXPECT(cushim::launch_config::for_elements(UINT64_MAX, 2).grid.x == UINT32_MAX);
     auto config = cushim::launch_config::for_elements(65, 32);
     geometry.launch_with(g.stream, config, cushim::launch_options().priority(0), out.ptr());
     EXPECT(g.read(out) == list{3, 1, 1, 32, 1, 1, 0});

@@ -91,13 +91,15 @@ impl From<cushim_launch_options> for LaunchOptions {
     }
 }
 
-/// Enough blocks of `block` threads to give each of `elements` a thread, and at least one.
+/// Enough blocks of `block` threads to give each of `elements` a thread, and at least one. With
+/// more than a grid can hold, the launch is refused.
 #[unsafe(no_mangle)]
 pub extern "C" fn cushim_launch_config_for_elements(
-    elements: u32,
+    elements: u64,
     block: u32,
 ) -> cushim_launch_config {
-    let config = LaunchConfig::for_elements(elements, block);
+    let blocks = elements.div_ceil(block.max(1).into()).max(1);
+    let config = LaunchConfig::new(u32::try_from(blocks).unwrap_or(u32::MAX), block);
     let [grid, block] =
         [config.grid, config.block].map(|it| cushim_dim3 { x: it.x, y: it.y, z: it.z });
     cushim_launch_config { grid, block, shared_bytes: config.shared_bytes }
