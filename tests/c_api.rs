@@ -1,10 +1,10 @@
 //! Runs the tests in `tests/c`, each in its own process. The build script lists them.
 #![cfg(unix)]
 
+#[path = "rig/allocations.rs"]
+mod allocations;
 mod rig;
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::ffi::{CString, c_char, c_int};
 use std::sync::{LazyLock, Mutex};
 
@@ -96,27 +96,6 @@ fn destroying_in_static_and_thread_destructors_and_atexit_is_silent() {
     assert_eq!(said, ["thread_local: ok", "atexit: ok", "static: ok"]);
 }
 
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
-
-struct Counting;
-
-// SAFETY: it passes every request on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + usize::from(!cuda_fake::inside_driver()));
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
 // The rest is what `tests/c/fixture.h` declares as the rig's.
 
 #[unsafe(no_mangle)]
@@ -139,9 +118,9 @@ extern "C" fn rig_pause_fake(paused: bool) {
 #[unsafe(no_mangle)]
 extern "C" fn rig_cost(call: extern "C" fn(c_int), which: c_int, allocations: &mut usize) -> usize {
     let measured = || {
-        ALLOCATIONS.set(0);
+        let before = allocations::count();
         call(which);
-        *allocations = ALLOCATIONS.get();
+        *allocations = allocations::count() - before;
     };
     cuda_fake::trace(measured).len()
 }

@@ -1,40 +1,16 @@
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use cuda_shim::*;
 
 use crate::fixture::*;
 use crate::on_fake;
-
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
-
-struct Counting;
-
-// SAFETY: it passes every request on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + usize::from(!cuda_fake::inside_driver()));
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 /// The driver calls that `call` makes once warm, and its allocations.
 fn cost<T>(mut call: impl FnMut() -> Result<T>) -> (Vec<&'static str>, usize) {
     (0..3).for_each(|_| drop(call().unwrap()));
     let mut allocations = 0;
     let calls = cuda_fake::trace(|| {
-        let before = ALLOCATIONS.get();
+        let before = crate::allocations::count();
         call().unwrap();
-        allocations = ALLOCATIONS.get() - before;
+        allocations = crate::allocations::count() - before;
     });
     (calls.iter().map(|call| call.name).collect(), allocations)
 }

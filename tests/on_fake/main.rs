@@ -1,5 +1,7 @@
 //! What only the fake can show: call counts, failures on demand, other devices and older drivers.
 
+#[path = "../rig/allocations.rs"]
+mod allocations;
 #[path = "../behaviour/fixture.rs"]
 mod fixture;
 #[path = "../rig/mod.rs"]
