@@ -225,6 +225,17 @@ struct DLManagedTensorVersioned;
 /// The driver refused for another reason.
 #define CUSHIM_UPDATE_REFUSED_OTHER 5
 
+/// The host patches a batch's arguments, until a sequence has changed enough for the device to be
+/// quicker, if it is able. That takes a CUDA 12.4 driver and compute capability 7.0. A context's
+/// first batch that may use the device loads a kernel, and so waits for the context's work.
+#define CUSHIM_PATCHING_AUTOMATIC 0
+
+/// The host always patches, with a driver call for each changed launch.
+#define CUSHIM_PATCHING_HOST 1
+
+/// The device patches from a sequence's first graph. If it is not able, creating the batch says why.
+#define CUSHIM_PATCHING_DEVICE 2
+
 /// DLPack's code for signed integers.
 #define CUSHIM_DLPACK_INT 0
 
@@ -464,6 +475,16 @@ typedef struct cushim_launch_options {
     int32_t priority;
 } cushim_launch_options;
 
+/// How to create a batch.
+typedef struct cushim_batch_options {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// Who patches the arguments of launches: a `CUSHIM_PATCHING_*`.
+    int patching;
+    /// How many of the sequences most recently submitted to remember. Zero means 16.
+    size_t sequences;
+} cushim_batch_options;
+
 /// What a batch has done. Each submission with work in it adds to one of the first four counts.
 typedef struct cushim_batch_stats_info {
     /// Set by the caller, as `CUSHIM_INIT` does.
@@ -474,12 +495,15 @@ typedef struct cushim_batch_stats_info {
     uint64_t hits;
     /// Submissions that built a graph for a sequence that had repeated.
     uint64_t builds;
-    /// Submissions that built a graph again because the driver refused a patch.
+    /// Submissions that built a graph again: for a change that could not be patched, or to let the
+    /// device patch it.
     uint64_t rebuilds;
     /// Submissions that went out as plain launches.
     uint64_t plain;
     /// Nodes that were patched.
     uint64_t patched_nodes;
+    /// Those of them that the device patched.
+    uint64_t device_patched_nodes;
 } cushim_batch_stats_info;
 
 /// How to see a buffer's bytes as a row-major tensor.
@@ -1557,7 +1581,13 @@ int cushim_batch_with_capacity(const cushim_context *context,
                                size_t sequences,
                                cushim_batch **out);
 
-/// Destroys the batch. Work that was submitted still runs.
+/// A batch with options. It fails if `CUSHIM_PATCHING_DEVICE` is asked for and can't be had.
+int cushim_batch_with_options(const cushim_context *context,
+                              const cushim_batch_options *options,
+                              cushim_batch **out);
+
+/// Destroys the batch. Work that was submitted still runs. If the device has patched for the
+/// batch, this waits for all the context's work.
 int cushim_batch_destroy(cushim_batch *batch);
 
 /// Its context, which lasts as long as it does.

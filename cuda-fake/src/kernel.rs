@@ -11,7 +11,7 @@ use cuda_sys::driver::*;
 use crate::call::{PLACE, Place};
 use crate::control::with_driver;
 use crate::driver::Driver;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::image::{Entry, PARAMETER_BASE, Parameter};
 use crate::memory::Access;
 use crate::report::MisuseKind;
@@ -63,7 +63,15 @@ pub struct Shape {
     pub shared_bytes: u32,
 }
 
+/// What a kernel writes into the arguments of a node, with `cudaGraphKernelNodeSetParam`.
+pub struct Patch {
+    pub node: usize,
+    pub offset: usize,
+    pub bytes: Vec<u8>,
+}
+
 /// A launch, with its own copy of the arguments.
+#[derive(Clone)]
 pub struct Invocation {
     pub kernel: Arc<Kernel>,
     pub entry: Arc<Entry>,
@@ -75,16 +83,25 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    pub fn run(&self, driver: &Driver) -> Result {
+    pub fn run(&self, driver: &Driver) -> Result<Vec<Patch>> {
         driver.modules.get(self.module).map_err(|e| e.with_code(CUDA_ERROR_LAUNCH_FAILED))?;
-        let launch = Launch { of: self, driver, fault: RefCell::new(None), faulted: false.into() };
+        let (fault, faulted, patches) = Default::default();
+        let launch = Launch { of: self, driver, fault, faulted, patches };
         let from = PLACE.replace(Place::Kernel);
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| (self.kernel.run)(&launch)));
         PLACE.set(from);
         if outcome.is_err() {
             launch.broken("it panicked".into());
         }
-        launch.fault.into_inner().map_or(Ok(()), Err)
+        launch.fault.into_inner().map_or(Ok(launch.patches.into_inner()), Err)
+    }
+
+    pub fn apply(&mut self, Patch { offset, bytes, .. }: &Patch) -> Result {
+        let size = self.entry.known_parameters()?.last().map_or(0, |last| last.offset + last.size);
+        ensure!(offset + bytes.len() <= size, "it patched past a node's {size} bytes of arguments");
+        let all: &mut [u8] = bytemuck::cast_slice_mut(&mut self.arguments);
+        all[PARAMETER_BASE + offset..][..bytes.len()].copy_from_slice(bytes);
+        Ok(())
     }
 }
 
@@ -97,6 +114,7 @@ pub struct Launch<'a> {
     driver: &'a Driver,
     fault: RefCell<Option<Error>>,
     faulted: Cell<bool>,
+    pub(crate) patches: RefCell<Vec<Patch>>,
 }
 
 impl Launch<'_> {

@@ -40,6 +40,7 @@ mod handle;
 mod image;
 mod kernel;
 mod memory;
+mod patcher;
 mod process;
 mod queue;
 mod report;

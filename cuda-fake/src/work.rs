@@ -1,5 +1,6 @@
 //! The things that a stream can be given to do, and doing them.
 
+use std::borrow::Cow;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::{Arc, OnceLock};
@@ -7,9 +8,10 @@ use std::time::Instant;
 
 use cuda_sys::driver::*;
 
+use crate::api::graph::index_of;
 use crate::driver::Driver;
-use crate::error::{Error, Result};
-use crate::kernel::Invocation;
+use crate::error::{Error, Result, invalid};
+use crate::kernel::{Invocation, Patch};
 use crate::memory::Access;
 
 pub enum Work {
@@ -37,6 +39,8 @@ pub struct Node {
     /// Indices of earlier nodes.
     pub after: Arc<[usize]>,
     pub operation: Operation,
+    /// Whether a kernel may patch its arguments. Its handle for that is its id.
+    pub device_updatable: bool,
 }
 
 /// Rows of bytes, `pitch` apart.
@@ -119,10 +123,19 @@ impl Work {
     }
 }
 
+fn patch(graph: &mut [Node], patch: &Patch) -> Result {
+    match &mut graph[index_of(graph, patch.node)?] {
+        Node { operation: Operation::Kernel(kernel), device_updatable: true, .. } => {
+            Arc::make_mut(kernel).apply(patch)
+        }
+        _ => Err(invalid!("it patched a node that is not device-updatable")),
+    }
+}
+
 impl Driver {
     pub fn execute(&mut self, work: &Work) {
         match work {
-            Work::Operation(operation) => self.operate(operation),
+            Work::Operation(operation) => self.operate(operation, &mut Cow::default()),
             Work::Graph(nodes) => self.replay(nodes),
             Work::Timestamp(time) => drop(time.set(Instant::now())),
             // It may have been freed some other way since, and its address reused.
@@ -134,10 +147,15 @@ impl Driver {
         }
     }
 
-    /// Runs a graph's nodes in a seeded order that respects its edges.
+    /// Runs a graph's nodes in a seeded order that respects its edges. What one patches into
+    /// another lasts for this launch.
     fn replay(&mut self, nodes: &[Node]) {
+        let mut patched = Cow::from(nodes);
+        let mut run = |driver: &mut Self, index: usize| {
+            driver.operate(&patched[index].operation.clone(), &mut patched);
+        };
         if nodes.iter().enumerate().skip(1).all(|(index, node)| node.after.contains(&(index - 1))) {
-            return nodes.iter().for_each(|node| self.operate(&node.operation));
+            return (0..nodes.len()).for_each(|index| run(self, index));
         }
         let mut waiting: Vec<_> = nodes.iter().map(|node| node.after.len()).collect();
         let mut dependents = vec![Vec::new(); nodes.len()];
@@ -147,7 +165,7 @@ impl Driver {
         let mut ready: Vec<_> = (0..nodes.len()).filter(|index| waiting[*index] == 0).collect();
         while !ready.is_empty() {
             let index = ready.swap_remove(self.queues.random.below(ready.len()));
-            self.operate(&nodes[index].operation);
+            run(self, index);
             for &later in &dependents[index] {
                 waiting[later] -= 1;
                 ready.extend((waiting[later] == 0).then_some(later));
@@ -155,14 +173,17 @@ impl Driver {
         }
     }
 
-    fn operate(&mut self, operation: &Operation) {
+    fn operate(&mut self, operation: &Operation, graph: &mut Cow<[Node]>) {
         if self.fault.is_some() {
             return;
         }
         let illegal = |error: Error| error.with_code(CUDA_ERROR_ILLEGAL_ADDRESS);
         let outcome = match operation {
             Operation::Nothing => Ok(()),
-            Operation::Kernel(kernel) => kernel.run(self),
+            Operation::Kernel(kernel) => kernel.run(self).and_then(|patches| {
+                let applied = patches.iter().try_for_each(|it| patch(graph.to_mut(), it));
+                applied.map_err(|error| error.with_code(CUDA_ERROR_LAUNCH_FAILED))
+            }),
             Operation::Copy(copy) => self.copy(copy).map_err(illegal),
             Operation::Fill(fill) => self.fill(fill).map_err(illegal),
         };

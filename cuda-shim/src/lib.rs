@@ -56,7 +56,7 @@ pub use bytemuck;
 pub use cuda_sys as sys;
 
 #[cfg(feature = "batch")]
-pub use self::batch::{Batch, BatchStats};
+pub use self::batch::{Batch, BatchOptions, BatchStats, Patching};
 pub use self::context::{Context, ContextGuard};
 pub use self::device::{ContextState, Device, Feature};
 pub use self::error::check::Status;

@@ -1,9 +1,9 @@
 //! Releases a driver object exactly once, and only where that is safe.
 
 use std::ffi::c_void;
-use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::{mem, ptr};
 
 use cuda_sys::driver::*;
 
@@ -17,6 +17,9 @@ pub(crate) enum Handle {
     Event(CUevent),
     Module(CUmodule),
     Graph(CUgraph),
+    /// One with nodes that the device updates, which does not survive a reset.
+    #[cfg_attr(not(feature = "batch"), allow(dead_code))]
+    DeviceGraph(CUgraph),
     GraphExec(CUgraphExec),
     Memory(CUdeviceptr),
     Pinned(*mut c_void),
@@ -27,6 +30,35 @@ pub(crate) enum Handle {
     Pooled(CUdeviceptr, Option<Stream>),
     /// Memory that lives for as long as this value does.
     Kept(#[allow(dead_code, reason = "held for its drop")] Box<dyn Send + Sync>),
+}
+
+/// A handle that a reset would leak, and whose release afterwards would crash or hang.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Mortal {
+    Graph(usize),
+    GraphExec(usize),
+}
+
+impl Mortal {
+    fn of(handle: &Handle) -> Option<Self> {
+        match handle {
+            Handle::DeviceGraph(raw) => Some(Self::Graph(raw.expose_provenance())),
+            Handle::GraphExec(raw) => Some(Self::GraphExec(raw.expose_provenance())),
+            _ => None,
+        }
+    }
+
+    /// # Safety
+    /// It is alive, and is not used again.
+    pub(crate) unsafe fn destroy(self) -> CUresult {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::Graph(raw) => cuGraphDestroy(ptr::with_exposed_provenance_mut(raw)),
+                Self::GraphExec(raw) => cuGraphExecDestroy(ptr::with_exposed_provenance_mut(raw)),
+            }
+        }
+    }
 }
 
 /// A handle, and the context that it keeps alive.
@@ -47,8 +79,8 @@ impl Owner {
     /// # Safety
     /// `handle` is live, belongs to `context`, and is released by nobody else.
     pub(crate) unsafe fn new(context: &Context, handle: Handle) -> Self {
-        if let Handle::GraphExec(exec) = handle {
-            context.track(exec, true);
+        if let Some(mortal) = Mortal::of(&handle) {
+            context.track(mortal, true);
         }
         Self { context: context.clone(), handle, given_up: AtomicBool::new(false) }
     }
@@ -90,8 +122,8 @@ impl Owner {
     fn release(&mut self) -> Result<(), Failure> {
         let handle = mem::replace(&mut self.handle, Handle::Borrowed);
         let given_up = *self.given_up.get_mut();
-        if let Handle::GraphExec(exec) = handle {
-            self.context.track(exec, false);
+        if let Some(mortal) = Mortal::of(&handle) {
+            self.context.track(mortal, false);
         }
         match handle {
             Handle::Borrowed => return Ok(()),
@@ -156,7 +188,7 @@ unsafe fn release(context: &Context, handle: &Handle) -> Result<(), Failure> {
             Handle::Stream(raw) => attempt!(cuStreamDestroy(raw)),
             Handle::Event(raw) => attempt!(cuEventDestroy(raw)),
             Handle::Module(raw) => attempt!(cuModuleUnload(raw)),
-            Handle::Graph(raw) => attempt!(cuGraphDestroy(raw)),
+            Handle::Graph(raw) | Handle::DeviceGraph(raw) => attempt!(cuGraphDestroy(raw)),
             Handle::GraphExec(raw) => attempt!(cuGraphExecDestroy(raw)),
             Handle::Memory(raw) | Handle::Pooled(raw, None) => attempt!(cuMemFree(raw)),
             Handle::Pinned(raw) => attempt!(cuMemFreeHost(raw)),
@@ -177,7 +209,7 @@ unsafe fn release(context: &Context, handle: &Handle) -> Result<(), Failure> {
     }
 }
 
-/// A reset has destroyed all but pools, their memory and graphs. Touching any other handle would
+/// A reset has destroyed all but pools, their memory and plain graphs. Touching any other handle would
 /// crash, hang, or free whatever has its address now.
 ///
 /// # Safety
@@ -199,7 +231,7 @@ unsafe fn release_after_reset(handle: &Handle) -> Result<(), Failure> {
 /// reset. So this takes those off the thread's stack for as long as `release` needs.
 fn past_dead_contexts(release: &dyn Fn() -> Result<(), Failure>) -> Result<(), Failure> {
     let result = release();
-    let mut dead = std::ptr::null_mut();
+    let mut dead = ptr::null_mut();
     let in_the_way = matches!(result, Err((_, CUDA_ERROR_CONTEXT_IS_DESTROYED)));
     // SAFETY: the pointer is to a local.
     if !in_the_way || unsafe { cuCtxPopCurrent(&mut dead) } != CUDA_SUCCESS {

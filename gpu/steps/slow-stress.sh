@@ -1,4 +1,4 @@
-# Eight threads, a million mixed operations and a hundred resets.
+# Eight threads, a million mixed operations and a hundred resets; and a thousand graphs from batches.
 check() {
     bin/test-behaviour --ignored --show-output slow_
 }

@@ -8,6 +8,28 @@
 namespace cushim {
 inline namespace CUSHIM_MODE_ {
 
+/// Who patches the arguments of a batch's launches.
+enum class patching {
+    automatic = CUSHIM_PATCHING_AUTOMATIC,
+    host = CUSHIM_PATCHING_HOST,
+    device = CUSHIM_PATCHING_DEVICE,
+};
+
+/// How to create a batch.
+class batch_options {
+public:
+    /// Remembers this many of the sequences most recently submitted. Zero means 16.
+    batch_options &sequences(size_t count) noexcept { return options_.sequences = count, *this; }
+    batch_options &patching(cushim::patching who) noexcept {
+        return options_.patching = static_cast<int>(who), *this;
+    }
+
+    const cushim_batch_options *get() const noexcept { return &options_; }
+
+private:
+    cushim_batch_options options_ = CUSHIM_INIT(cushim_batch_options);
+};
+
 /// A batch that something else owns. One thread at a time uses it.
 class batch_ref : public detail::ref<cushim_batch> {
 public:
@@ -64,6 +86,9 @@ public:
     using owner::owner;
     explicit batch(context_ref context, caller at = {})
         : owner(detail::result<c_type *>(at, cushim_batch_create, context.get())) {}
+    batch(context_ref context, const batch_options &options, caller at = {})
+        : owner(detail::result<c_type *>(at, cushim_batch_with_options, context.get(),
+                                         options.get())) {}
 
     /// A batch that remembers the `sequences` most recently submitted.
     static batch with_capacity(context_ref context, size_t sequences, caller at = {}) {

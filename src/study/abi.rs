@@ -157,7 +157,7 @@ impl Batch {
 
     pub(super) fn path(&self) -> Result<Path> {
         let mut path = Path::default();
-        // SAFETY: the batch is alive, and a `Path` is three `u64`s.
+        // SAFETY: the batch is alive, and a `Path` is four `u64`s.
         unsafe { abi_batch_path(self.get(), &mut path) }.ok()?;
         Ok(path)
     }

@@ -4,8 +4,9 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
-use cuda_shim::{Batch, Buffer, Stream, check};
+use cuda_shim::{Batch, BatchOptions, BatchStats, Buffer, Patching, Stream, check};
 
+use super::case::WARM_UP;
 use super::launches::against_direct;
 use super::work::THREADS;
 use super::{Bed, Case, Clock, LAUNCHES, Recipe, Run, Shape, Target, Work, abi, direct, timed};
@@ -15,45 +16,59 @@ pub(super) const LONG: u32 = 10 * LAUNCHES;
 /// What "flat" allows a launch in the long run to cost.
 pub(super) const FLAT: f64 = 1.1;
 
-pub(super) fn recipes(bed: &Bed) -> Vec<Recipe<'_>> {
-    let batch = |id, weight, title, shape, target| {
+/// The runs that a batch is given to settle. One whose arguments change moves to the device meanwhile.
+fn settling(shape: Shape) -> u64 {
+    if shape == Shape::Changing { 24 } else { WARM_UP }
+}
+
+pub(super) fn recipes<'a>(bed: &'a Bed) -> Vec<Recipe<'a>> {
+    let batch = |id, weight, title, work: Work<'a>, target| {
         Recipe::new(id, weight, move || {
-            let work = Work::new(bed, shape, LAUNCHES);
             let mut case = against_direct(bed, title, work);
-            case.add("rust", Some(target), from_rust(bed, work));
-            case.add("c", Some(target), from_c(bed, work)?);
-            if matches!(shape, Shape::Changing) {
+            case.add("rust", target, from_rust(bed, work));
+            case.add("c", target, from_c(bed, work)?);
+            if work.shape == Shape::Changing {
+                let options = BatchOptions::new().patching(Patching::Host);
+                let by_host = Batch::with_options(&bed.context, options)?;
+                case.add("rust_host_patching", None, through(by_host, bed, work));
+            }
+            if work.shape == Shape::Changing && work.waits == 0 {
                 case.add("direct_graph", None, patched_directly(bed, work)?);
             }
-            Ok(case)
+            Ok(case.warmed_up(settling(work.shape)))
         })
     };
-    let flat = |id, what, shape, way: for<'a> fn(&'a Bed, Work<'a>) -> Run<'a>| {
+    let flat = |id, what, shape, way: fn(&'a Bed, Work<'a>) -> Run<'a>| {
         Recipe::new(id, 2, move || {
             let run = |launches| way(bed, Work::new(bed, shape, launches));
             let title = format!("{what}, 2,560 against 256");
             let mut case = Case::new(title, Clock::Host, LAUNCHES, "rust_256", || run(LAUNCHES));
             case.add("rust_2560", Target::at_most(FLAT), run(LONG)).operations = LONG;
-            Ok(case)
+            Ok(case.warmed_up(settling(shape)))
         })
     };
-    let speedup = |must, aim| Target::Speedup { must, aim };
-    let no_loss = Target::TimeRatio { must: 1.05, aim: Some(1.02) };
+    let work = |shape| Work::new(bed, shape, LAUNCHES);
+    let mut waited = work(Shape::Changing);
+    waited.waits = 1;
+    let speedup = |must, aim| Some(Target::Speedup { must, aim });
+    let no_loss = Some(Target::TimeRatio { must: 1.05, aim: Some(1.02) });
+    let changed = "Batch of 256, every argument changed";
     vec![
-        batch("batch_unchanged", 2, "Batch of 256, unchanged", Shape::Empty4, speedup(60.0, 120.0)),
         batch(
-            "batch_changed",
+            "batch_unchanged",
             2,
-            "Batch of 256, every argument changed",
-            Shape::Changing,
-            speedup(8.0, 12.0),
+            "Batch of 256, unchanged",
+            work(Shape::Empty4),
+            speedup(60.0, 120.0),
         ),
+        batch("batch_changed", 2, changed, work(Shape::Changing), speedup(8.0, 12.0)),
+        batch("batch_changed_finished", 1, changed, waited, None),
         Recipe::new("batch_chain", 2, || chain(bed)),
         batch(
             "batch_never_repeating",
             4,
             "Batches of 256 that never repeat",
-            Shape::NeverRepeating,
+            work(Shape::NeverRepeating),
             no_loss,
         ),
         flat("scale_launch", "Plain launches", Shape::Empty4, |bed, work| {
@@ -65,10 +80,13 @@ pub(super) fn recipes(bed: &Bed) -> Vec<Recipe<'_>> {
 }
 
 pub(super) fn from_rust<'a>(bed: &'a Bed, work: Work<'a>) -> Run<'a> {
-    let mut batch = Batch::new(&bed.context);
+    through(Batch::new(&bed.context), bed, work)
+}
+
+fn through<'a>(mut batch: Batch, bed: &'a Bed, work: Work<'a>) -> Run<'a> {
     Box::new(move |run| {
         let time = timed(&[&bed.stream], || work.issue(&mut (&bed.stream, &mut batch), run))?;
-        Path::of(&batch).require(Path::expected(&work, run))?;
+        Path::of(&batch).require_for(&work, run)?;
         Ok(time)
     })
 }
@@ -81,12 +99,12 @@ fn from_c<'a>(bed: &'a Bed, work: Work<'a>) -> Result<Run<'a>> {
         let time = timed(&[&bed.stream], || unsafe {
             abi::abi_batches(batch.get(), bed.c_stream.get(), &c_work).ok()
         })?;
-        batch.path()?.require(Path::expected(&work, run))?;
+        batch.path()?.require_for(&work, run)?;
         Ok(time)
     }))
 }
 
-/// The floor: the driver's own calls patch every node of a graph and launch it, comparing nothing.
+/// The driver's own calls patch every node of a graph and launch it, comparing nothing.
 fn patched_directly<'a>(bed: &'a Bed, work: Work<'a>) -> Result<Run<'a>> {
     let stream = &bed.stream;
     // SAFETY: the kernel touches no memory, and the bed keeps it.
@@ -104,7 +122,7 @@ fn patched_directly<'a>(bed: &'a Bed, work: Work<'a>) -> Result<Run<'a>> {
     }))
 }
 
-/// The floor: the driver's own calls launch a graph of what `issue` queues, and wait, `count` times.
+/// The driver's own calls launch a graph of what `issue` queues, and wait, `count` times.
 ///
 /// # Safety
 /// What the work uses outlives the run.
@@ -130,29 +148,34 @@ pub(super) struct Path {
     plain: u64,
     hits: u64,
     patched_nodes: u64,
+    rebuilds: u64,
 }
 
 impl Path {
     pub(super) fn of(batch: &Batch) -> Self {
-        let stats = batch.stats();
-        Self { plain: stats.plain, hits: stats.hits, patched_nodes: stats.patched_nodes }
+        let BatchStats { plain, hits, patched_nodes, rebuilds, .. } = batch.stats();
+        Self { plain, hits, patched_nodes, rebuilds }
     }
 
     /// The first submission is plain, and the second builds the graph.
     pub(super) fn replayed(submissions: u64) -> Self {
-        Self { plain: 1, hits: submissions.saturating_sub(2), patched_nodes: 0 }
+        Self { plain: 1, hits: submissions.saturating_sub(2), ..Self::default() }
     }
 
-    fn expected(work: &Work<'_>, run: u64) -> Self {
+    fn require_for(self, work: &Work<'_>, run: u64) -> Result<()> {
         let submissions = (run + 1) * u64::from(work.waits.max(1));
-        let replayed = Self::replayed(submissions);
-        match work.shape {
+        let expected = match work.shape {
             Shape::NeverRepeating => Self { plain: submissions, ..Self::default() },
             Shape::Changing => {
-                Self { patched_nodes: replayed.hits * u64::from(work.launches), ..replayed }
+                // The move to the device, where there is one.
+                let rebuilds = self.rebuilds.min(1);
+                let replayed = Self::replayed(submissions - rebuilds);
+                let patched_nodes = replayed.hits * u64::from(work.launches);
+                Self { patched_nodes, rebuilds, ..replayed }
             }
-            _ => replayed,
-        }
+            _ => Self::replayed(submissions),
+        };
+        self.require(expected)
     }
 
     pub(super) fn require(self, expected: Self) -> Result<()> {

@@ -10,7 +10,7 @@ use serde::Serialize;
 pub type Run<'a> = Box<dyn FnMut(u64) -> Result<Duration> + 'a>;
 
 /// A batch needs one run to see a sequence, one to build its graph, and one to replay it.
-const WARM_UP: u64 = 3;
+pub(super) const WARM_UP: u64 = 3;
 
 /// Times `work`, then drains `streams` outside the timed part.
 #[inline(always)]
@@ -74,6 +74,8 @@ pub struct Variant<'a> {
     /// How many operations a run's time is divided by.
     pub operations: u32,
     pub(super) target: Option<Target>,
+    /// How many runs go unmeasured.
+    warm_up: u64,
     runs: u64,
     run: Run<'a>,
 }
@@ -84,7 +86,7 @@ impl Variant<'_> {
         loop {
             let time = (self.run)(self.runs).with_context(|| format!("variant {}", self.id))?;
             self.runs += 1;
-            if self.runs > WARM_UP {
+            if self.runs > self.warm_up {
                 return Ok(time);
             }
         }
@@ -110,8 +112,15 @@ impl<'a> Case<'a> {
         id: &'static str,
         baseline: impl Fn() -> Run<'a>,
     ) -> Self {
-        let copy = || Variant { id, operations, target: None, runs: 0, run: baseline() };
+        let copy =
+            || Variant { id, operations, target: None, warm_up: WARM_UP, runs: 0, run: baseline() };
         Self { title: title.into(), clock, variants: vec![copy()], twin: copy() }
+    }
+
+    /// Lets every variant so far run this many times before it is measured.
+    pub(super) fn warmed_up(mut self, runs: u64) -> Self {
+        self.variants.iter_mut().chain([&mut self.twin]).for_each(|it| it.warm_up = runs);
+        self
     }
 
     /// Adds a variant.
@@ -122,7 +131,7 @@ impl<'a> Case<'a> {
         run: Run<'a>,
     ) -> &mut Variant<'a> {
         let (operations, index) = (self.twin.operations, self.variants.len());
-        self.variants.push(Variant { id, operations, target, runs: 0, run });
+        self.variants.push(Variant { id, operations, target, warm_up: WARM_UP, runs: 0, run });
         &mut self.variants[index]
     }
 }

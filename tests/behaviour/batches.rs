@@ -1,21 +1,20 @@
 use cuda_shim::sys::driver::*;
 use cuda_shim::*;
-use fastrand::Rng;
 
 use crate::fixture::*;
 
-const ONE: LaunchConfig = LaunchConfig {
+pub const ONE: LaunchConfig = LaunchConfig {
     grid: Dim3 { x: 1, y: 1, z: 1 },
     block: Dim3 { x: 1, y: 1, z: 1 },
     shared_bytes: 0,
 };
 
-fn submit(gpu: &Gpu, batch: &mut Batch) -> Result<()> {
+pub fn submit(gpu: &Gpu, batch: &mut Batch) -> Result<()> {
     // SAFETY: tests keep their buffers until the stream has finished, and their lanes apart.
     unsafe { batch.submit(&gpu.stream) }
 }
 
-fn add_each(gpu: &Gpu, batch: &mut Batch, data: &Buffer<u32>, values: &[u32]) -> Result<()> {
+pub fn add_each(gpu: &Gpu, batch: &mut Batch, data: &Buffer<u32>, values: &[u32]) -> Result<()> {
     values.iter().try_for_each(|&value| batch.launch(&gpu.add, &ONE, (data.ptr(), value, 1)))?;
     submit(gpu, batch)
 }
@@ -99,20 +98,23 @@ fn new_buffer_at_an_old_address_is_patched_in() {
 #[test]
 fn fills_and_copies_may_change_their_kind_of_memory() {
     with_gpu(|gpu| {
-        let (mut batch, mut sources, mut targets) =
-            (Batch::new(&gpu.context), gpu.every_kind(4)?, gpu.every_kind(4)?);
+        let (mut sources, mut targets) = (gpu.every_kind(4)?, gpu.every_kind(4)?);
         let mut value = 0;
-        for from in &mut sources {
-            for to in &mut targets {
-                value += 1;
-                batch.fill(&mut *from, value)?;
-                batch.copy(&mut *to, &*from)?;
-                submit(gpu, &mut batch)?;
-                assert_eq!(to.to_vec(&gpu.stream)?, [value; 4], "{from:?} to {to:?}");
+        for patching in [Patching::Host, Patching::Device] {
+            let mut batch = gpu.batch(patching)?;
+            for from in &mut sources {
+                for to in &mut targets {
+                    value += 1;
+                    batch.fill(&mut *from, value)?;
+                    batch.launch(&gpu.add, &LaunchConfig::new(1, 4), (from.ptr(), value, 4))?;
+                    batch.copy(&mut *to, &*from)?;
+                    submit(gpu, &mut batch)?;
+                    assert_eq!(to.to_vec(&gpu.stream)?, [2 * value; 4], "{from:?} to {to:?}");
+                }
             }
+            println!("{:?}", batch.stats());
+            invalid(batch.copy(&mut targets[0], &[0; 4]), &["plain host memory"]);
         }
-        println!("{:?}", batch.stats());
-        invalid(batch.copy(&mut targets[0], &[0; 4]), &["plain host memory"]);
         Ok(())
     });
 }
@@ -162,87 +164,6 @@ fn each_stream_gets_its_own_graph() {
             unsafe { batch.submit(stream) }?;
         }
         assert_eq!(counts(&batch), [2, 2, 2, 0]);
-        Ok(())
-    });
-}
-
-const LANES: usize = 12;
-const WIDTH: usize = 64;
-
-/// Where a step goes: into a batch, or straight to the stream.
-struct Sink<'a> {
-    gpu: &'a Gpu,
-    batch: Option<Batch>,
-    /// A row for each lane, and as many that lanes only read. They change roles at each join.
-    halves: [Buffer<u32>; 2],
-}
-
-impl Sink<'_> {
-    /// Issues a sequence whose shape follows from `shape`, and whose values follow from `values`.
-    fn issue(&mut self, mut shape: Rng, mut values: Rng) -> Result<()> {
-        let (gpu, stream) = (self.gpu, &self.gpu.stream);
-        let [mut written, mut read] = self.halves.each_mut();
-        for _stage in 0..shape.usize(1..4) {
-            let lanes = shape.usize(1..=LANES);
-            for _step in 0..shape.usize(0..30) {
-                let (lane, n, k) = (shape.usize(..lanes), values.usize(1..=WIDTH), values.u32(..));
-                let to = written.slice_mut(lane * WIDTH..)?.slice(..n)?;
-                let from = read.slice(values.usize(..LANES) * WIDTH..)?.slice(..n)?;
-                let (config, n) =
-                    (LaunchConfig::new(values.u32(1..4), values.u32(1..40)), n as u32);
-                self.batch.iter_mut().for_each(|batch| batch.lane(lane as u32));
-                // SAFETY: the kernels stay within `n` elements, and the buffers outlive the work.
-                unsafe {
-                    match (shape.u8(..12), &mut self.batch) {
-                        (0, Some(batch)) => batch.fill(to, k),
-                        (0, None) => stream.fill_on_device(to, k),
-                        (1, Some(batch)) => batch.copy(to, from),
-                        (1, None) => stream.copy_on_device(to, from),
-                        (2..5, Some(batch)) => batch.launch(&gpu.add, &config, (to.ptr(), k, n)),
-                        (2..5, None) => launch!(gpu.add, stream, config, to.ptr(), k, n),
-                        (_, Some(batch)) => {
-                            batch.launch(&gpu.mix, &config, (to.ptr(), from.ptr(), k, n))
-                        }
-                        (_, None) => launch!(gpu.mix, stream, config, to.ptr(), from.ptr(), k, n),
-                    }
-                }?;
-            }
-            self.batch.iter_mut().for_each(Batch::join);
-            std::mem::swap(&mut written, &mut read);
-        }
-        self.batch.as_mut().map_or(Ok(()), |batch| submit(gpu, batch))
-    }
-}
-
-#[test]
-fn results_equal_those_of_plain_launches() {
-    with_gpu(|gpu| {
-        for seed in 0..8 {
-            let start: Vec<_> = (0..(LANES * WIDTH) as u32).collect();
-            let mut sinks = [Some(Batch::with_capacity(&gpu.context, 4)), None].map(|batch| Sink {
-                gpu,
-                batch,
-                halves: [(); 2].map(|()| gpu.numbers(&start).unwrap()),
-            });
-            let mut random = Rng::with_seed(seed);
-            for round in 0..20 {
-                // The delay keeps earlier submissions waiting while later ones patch their graphs.
-                gpu.delay(&gpu.stream, 2)?;
-                for _ in 0..6 {
-                    let (shape, values) = (seed * 10 + random.u64(..6), random.u64(..3));
-                    sinks.iter_mut().try_for_each(|sink| {
-                        sink.issue(Rng::with_seed(shape), Rng::with_seed(values))
-                    })?;
-                }
-                let [batched, plain] = sinks.each_ref().map(|sink| {
-                    sink.halves.each_ref().map(|half| half.to_vec(&gpu.stream).unwrap())
-                });
-                assert!(batched == plain, "seed {seed}, round {round}");
-            }
-            let stats = sinks[0].batch.as_ref().unwrap().stats();
-            println!("{stats:?}");
-            assert!(stats.plain > 0 && stats.builds > 0 && stats.patched_nodes > 0, "{stats:?}");
-        }
         Ok(())
     });
 }

@@ -103,7 +103,7 @@ fn objects_move_between_threads_and_drop_in_any_order() {
 
 fn use_everything(gpu: Gpu, mut buffers: Vec<Buffer<u32>>) -> Result<Vec<Box<dyn Any + Send>>> {
     let (event, pool) = (Event::new(&gpu.context)?, Pool::new(&gpu.context)?);
-    let (mut barrier, mut batch) = (Barrier::new(&gpu.context)?, Batch::new(&gpu.context));
+    let (mut barrier, mut batch) = (Barrier::new(&gpu.context)?, gpu.batch(Patching::Device)?);
     let defaults = [Stream::legacy(&gpu.context), Stream::per_thread(&gpu.context)];
     gpu.stream.synchronize()?;
     for stream in defaults.iter().chain([&gpu.stream]) {

@@ -47,6 +47,10 @@ impl Gpu {
         Buffer::from_slice(&self.stream, values)
     }
 
+    pub fn batch(&self, patching: Patching) -> Result<Batch> {
+        Batch::with_options(&self.context, BatchOptions::new().patching(patching))
+    }
+
     pub fn streams<const N: usize>(&self) -> [Stream; N] {
         std::array::from_fn(|_| Stream::new(&self.context).unwrap())
     }

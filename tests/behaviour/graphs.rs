@@ -152,7 +152,7 @@ fn live_a_whole_life() -> Result<()> {
         assert_eq!(buffer.to_vec(&gpu.stream)?, [2; 2]);
     }
     let (event, pool, mut batch) =
-        (Event::new(&gpu.context)?, Pool::new(&gpu.context)?, Batch::new(&gpu.context));
+        (Event::new(&gpu.context)?, Pool::new(&gpu.context)?, gpu.batch(Patching::Device)?);
     event.record(&gpu.stream).and(event.synchronize())?;
     pool.trim(0)?;
     Barrier::new(&gpu.context)?.wait(&gpu.streams::<2>(), [&gpu.stream], [&event])?;

@@ -4,6 +4,8 @@
 mod rig;
 
 mod barriers;
+mod batch_patching;
+mod batch_results;
 mod batches;
 mod callbacks;
 mod contexts;

@@ -21,7 +21,7 @@ pub struct Everything {
 impl Everything {
     pub fn new() -> Result<Self> {
         let gpu = Gpu::new()?;
-        let (context, mut batch) = (&gpu.context, Batch::new(&gpu.context));
+        let (context, mut batch) = (&gpu.context, gpu.batch(Patching::Device)?);
         let mut buffers = gpu.every_kind(4)?;
         let [device, _, pinned, ..] = &mut buffers[..] else { unreachable!() };
         // SAFETY: nothing is launched once the buffers or the kernel are gone.

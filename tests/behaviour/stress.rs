@@ -35,7 +35,7 @@ impl Worker {
             pooled: unsafe { Buffer::pooled(&gpu.stream, 16) }?,
             event: Event::new(context)?,
             barrier: Barrier::new(context)?,
-            batch: Batch::new(context),
+            batch: gpu.batch(Patching::Device)?,
             expected: 0,
             gpu,
         })

@@ -142,3 +142,33 @@ TEST(batch_copies_a_struct_whatever_its_padding_holds) {
     OK(cushim_batch_destroy(batch) | cushim_kernel_destroy(ends) | cushim_buffer_destroy(out));
     gpu_close(&g);
 }
+
+TEST(batch_options_choose_who_patches_and_how_much_is_remembered) {
+    gpu g = gpu_open(0);
+    cushim_batch_options options = CUSHIM_INIT(cushim_batch_options);
+    cushim_batch_stats_info stats = CUSHIM_INIT(cushim_batch_stats_info);
+    cushim_buffer *total = number(&g, 0);
+    void *at = cushim_buffer_ptr(total);
+    uint32_t n = 1;
+    cushim_batch *batch;
+    const struct { int patching; size_t sequences; uint64_t hits, by_device; } cases[] = {
+        {CUSHIM_PATCHING_AUTOMATIC, 0, 2, 0}, {CUSHIM_PATCHING_HOST, 2, 2, 0},
+        {CUSHIM_PATCHING_DEVICE, 0, 2, 3}, {CUSHIM_PATCHING_DEVICE, 1, 0, 0}};
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        options.patching = cases[i].patching, options.sequences = cases[i].sequences;
+        OK(cushim_batch_with_options(g.context, &options, &batch));
+        for (uint32_t round = 0; round < 6; round++) {
+            for (uint32_t j = 0; j <= round % 2; j++) OK(cushim_batch_launch(batch, g.add, &one, CUSHIM_ARGS(at, round, n)));
+            OK(cushim_batch_submit(batch, g.stream));
+        }
+        OK(cushim_batch_stats(batch, &stats));
+        EQUAL(stats.hits, cases[i].hits);
+        EQUAL(stats.device_patched_nodes, cases[i].by_device);
+        EQUAL(first(&g, total), 24 * (i + 1));
+        OK(cushim_batch_destroy(batch));
+    }
+    options.patching = 3;
+    INVALID("`options->patching` is 3", cushim_batch_with_options(g.context, &options, &batch));
+    OK(cushim_buffer_destroy(total));
+    gpu_close(&g);
+}

@@ -178,3 +178,14 @@ TEST(batch_replays_launches_fills_and_copies_in_lanes) {
     }
     EXPECT(g.read(data) == list{15, -5, 15} && batch.stats().hits > 0);
 }
+
+TEST(batch_lets_the_device_patch_when_asked) {
+    gpu g;
+    ints data = g.with({0});
+    cushim::batch batch(g.context, cushim::batch_options().sequences(1).patching(cushim::patching::device));
+    for (int i = 1; i <= 4; i++) {
+        batch.launch(g.add, {1, 1}, data.ptr(), i, 1);
+        batch.submit(g.stream);
+    }
+    EXPECT(g.read(data) == list{10} && batch.stats().device_patched_nodes == 2);
+}

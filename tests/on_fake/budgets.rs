@@ -93,47 +93,57 @@ fn warm_barrier_is_linear_and_creates_nothing() {
 }
 
 #[test]
-fn warm_batch_is_one_launch_and_a_call_for_each_change() {
+fn warm_batch_is_one_launch_and_a_call_for_each_changed_node_or_sheet() {
     with_gpu(|gpu| {
-        let (mut batch, mut round, _current) = (Batch::new(&gpu.context), 0, gpu.context.push()?);
-        let mut submit = |length: u64, changed: u64| {
-            cost(|| {
+        let _current = gpu.context.push()?;
+        for (patching, length, changed, patches) in [
+            (Patching::Automatic, 256, 0, 0),
+            (Patching::Automatic, 2560, 0, 0),
+            (Patching::Automatic, 256, 16, 16),
+            (Patching::Host, 256, 256, 256),
+            (Patching::Device, 256, 0, 0),
+            (Patching::Device, 256, 16, 1),
+            (Patching::Device, 256, 256, 2),
+            (Patching::Device, 2560, 2560, 16),
+        ] {
+            let (mut batch, mut round) = (gpu.batch(patching)?, 0);
+            let (calls, allocations) = cost(|| {
                 round += 1;
                 for index in 0..length {
-                    batch.launch(
-                        &gpu.spin,
-                        &LaunchConfig::new(1, 1),
-                        (if index < changed { round } else { 0 },),
-                    )?;
+                    let value = if index < changed { round } else { 0 };
+                    batch.launch(&gpu.spin, &LaunchConfig::new(1, 1), (value,))?;
                 }
                 // SAFETY: the kernel touches no memory.
                 unsafe { batch.submit(&gpu.stream) }
-            })
-        };
-        for (length, changed) in [(256, 0), (2560, 0), (256, 16), (256, 256)] {
-            let (calls, allocations) = submit(length, changed);
-            let count = |name| calls.iter().filter(|call| **call == name).count() as u64;
+            });
+            let count = |name| calls.iter().filter(|call| **call == name).count();
             assert_eq!(
                 (count("cuGraphLaunch"), count("cuGraphExecKernelNodeSetParams_v2")),
-                (1, changed)
+                (1, patches)
             );
-            assert_eq!((calls.len() as u64 - changed, allocations), (6, 0), "{calls:?}");
+            assert_eq!((calls.len() - patches, allocations), (6, 0), "{calls:?}");
         }
         Ok(())
     });
 }
 
 #[test]
-fn reset_first_destroys_the_executable_graphs_that_the_shim_owns() {
+fn reset_first_destroys_the_shims_graphs_that_would_not_survive_it() {
     with_gpu(|gpu| {
         // SAFETY: the kernel outlives the graph. This is the only thread, and no slice is alive.
         let calls = unsafe {
             let mut graph = gpu.stream.capture(|| gpu.delay(&gpu.stream, 0))?;
             let (_kept, _given_up) = (graph.instantiate()?, graph.instantiate()?.into_raw());
             drop(graph.instantiate()?);
+            let mut batch = gpu.batch(Patching::Device)?;
+            for _ in 0..2 {
+                batch.launch(&gpu.spin, &LaunchConfig::new(1, 1), (0,))?;
+                batch.submit(&gpu.stream)?;
+            }
             cuda_fake::trace(|| gpu.device().reset().unwrap())
         };
-        assert_eq!(calls.iter().filter(|call| call.name == "cuGraphExecDestroy").count(), 1);
+        let count = |name| calls.iter().filter(|call| call.name == name).count();
+        assert_eq!((count("cuGraphExecDestroy"), count("cuGraphDestroy")), (2, 1));
         Ok(())
     });
 }

@@ -104,31 +104,6 @@ fn driver_12_0_cannot_tell_argument_sizes_and_still_works() {
 }
 
 #[test]
-fn batch_rebuilds_when_a_patch_is_refused() {
-    on_fake(
-        |_| (),
-        || {
-            let gpu = Gpu::new()?;
-            let (mut batch, data) = (Batch::new(&gpu.context), gpu.numbers(&[0])?);
-            cuda_fake::fail_nth("cuGraphExecKernelNodeSetParams_v2", 2, CUDA_ERROR_INVALID_VALUE);
-            for value in [1, 10, 100, 1000] {
-                (0..3).try_for_each(|_| {
-                    batch.launch(&gpu.add, &LaunchConfig::new(1, 1), (data.ptr(), value, 1))
-                })?;
-                // SAFETY: the kernel stays within the buffer.
-                unsafe { batch.submit(&gpu.stream) }?;
-            }
-            let stats = batch.stats();
-            assert_eq!(
-                (data.to_vec(&gpu.stream)?, stats.builds, stats.rebuilds, stats.hits),
-                (vec![3333], 1, 1, 1)
-            );
-            Ok(())
-        },
-    );
-}
-
-#[test]
 fn destroy_reports_what_a_drop_cannot() {
     let process =
         crate::rig::Process { fake: Some(Default::default()), leaks: true, ..Default::default() };
@@ -143,24 +118,4 @@ fn destroy_reports_what_a_drop_cannot() {
         assert_eq!(error.call(), "cuEventDestroy");
         Ok(())
     });
-}
-
-#[test]
-fn batch_tries_ever_more_rarely_to_build_a_graph_that_is_refused() {
-    on_fake(
-        |_| (),
-        || {
-            let gpu = Gpu::new()?;
-            let mut batch = Batch::new(&gpu.context);
-            let calls = cuda_fake::trace(|| {
-                for _ in 0..100 {
-                    batch.launch(&gpu.spin, &LaunchConfig::new(0, 1), (0,)).unwrap();
-                    // SAFETY: it is refused.
-                    assert!(unsafe { batch.submit(&gpu.stream) }.is_err());
-                }
-            });
-            assert_eq!(calls.iter().filter(|call| call.name == "cuGraphCreate").count(), 8);
-            Ok(())
-        },
-    );
 }

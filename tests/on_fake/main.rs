@@ -7,6 +7,7 @@ mod fixture;
 #[path = "../rig/mod.rs"]
 mod rig;
 
+mod batches;
 mod budgets;
 mod limited;
 mod two_devices;

@@ -115,6 +115,7 @@ impl Call {
         self.modules.lose(|module| module.context == context);
         self.functions.lose(|function| function.context == context);
         self.execs.lose(|exec| exec.context == Some(context));
+        self.graphs.lose(|graph| super::graph::device_updated(&graph.nodes) == Some(context));
         self.memory.lose(context);
         self.contexts.values_mut().for_each(|other| other.peers.retain(|peer| *peer != context));
         let state = self.contexts.get_mut(context)?;

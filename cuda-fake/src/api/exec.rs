@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cuda_sys::driver::*;
 
 use crate::abi::{In, Out};
-use crate::api::graph::index_of;
+use crate::api::graph::{device_updated, index_of};
 use crate::call::Call;
 use crate::error::{Error, Result, ensure, error};
 use crate::queue::Point;
@@ -19,6 +19,9 @@ pub struct Exec {
     nodes: Arc<Vec<Node>>,
     /// Each launch runs after the one before, whatever their streams.
     last_launch: Option<Point>,
+    /// Whether it has device-updatable nodes, and has not been uploaded.
+    needs_upload: bool,
+    has_launch_order: bool,
 }
 
 pub fn instantiate(
@@ -41,23 +44,44 @@ pub fn instantiate(
             call.modules.get(kernel.module)?;
         }
     }
-    exec.set_handle(call.execs.insert(Exec { context, nodes, last_launch: None }))
+    let needs_upload = device_updated(&nodes).is_some();
+    let graph = call.graphs.get_mut(graph as usize)?;
+    let (again, has_launch_order) =
+        (std::mem::replace(&mut graph.instantiated, true), graph.has_launch_order);
+    ensure!(!(again && needs_upload), "a graph with device-updatable nodes is instantiated once");
+    exec.set_handle(call.execs.insert(Exec {
+        context,
+        nodes,
+        last_launch: None,
+        needs_upload,
+        has_launch_order,
+    }))
 }
 
 pub fn destroy(call: &mut Call, exec: CUgraphExec) -> Result {
     call.unsafe_during_capture()?;
-    call.execs.remove(exec as usize).map(drop)
+    if let Some(context) = device_updated(&call.execs.remove(exec as usize)?.nodes) {
+        call.drain(context);
+    }
+    Ok(())
 }
 
 pub fn upload(call: &mut Call, exec: CUgraphExec, stream: CUstream) -> Result {
     let stream = call.stream_outside_capture(stream)?;
-    call.execs.get(exec as usize)?;
+    let exec = call.execs.get_mut(exec as usize)?;
+    if exec.has_launch_order {
+        return Err(Error::unmodelled("uploading launch-order edges, which can crash the driver,"));
+    }
+    exec.needs_upload = false;
     call.submit(stream, Ok(Operation::Nothing))
 }
 
 pub fn launch(call: &mut Call, exec: CUgraphExec, stream: CUstream) -> Result {
     let stream = call.stream_outside_capture(stream)?;
-    let Exec { nodes, last_launch, .. } = call.execs.get(exec as usize)?;
+    let Exec { nodes, last_launch, needs_upload, .. } = call.execs.get(exec as usize)?;
+    if *needs_upload {
+        return Err(Error::unmodelled("launching device-updatable nodes before an upload"));
+    }
     let (work, after) = (Work::Graph(nodes.clone()), *last_launch);
     let point = call.enqueue(stream, work, after)?;
     call.execs.get_mut(exec as usize)?.last_launch = Some(point);
@@ -97,6 +121,8 @@ pub fn update(
     let driver = &mut **call;
     let old = &mut driver.execs.get_mut(exec as usize)?.nodes;
     let new = &driver.graphs.get(graph as usize)?.nodes;
+    let updatable = device_updated(old).or(device_updated(new));
+    ensure!(updatable.is_none(), "a graph with device-updatable nodes can't be updated whole");
     let difference = |(old, new): (&Node, &Node)| {
         let moved = (old.after != new.after).then_some(CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED);
         Some((moved.or_else(|| refusal(&old.operation, &new.operation))?, new.id))
@@ -126,6 +152,9 @@ fn set(call: &mut Call, exec: CUgraphExec, node: CUgraphNode, new: Operation) ->
     call.nodes.get(node as usize)?;
     let nodes = &mut call.execs.get_mut(exec as usize)?.nodes;
     let index = index_of(nodes, node as usize)?;
+    if nodes[index].device_updatable {
+        return Err(Error::unmodelled("the host patching a device-updatable node"));
+    }
     if let Some(why) = refusal(&nodes[index].operation, &new) {
         return Err(crate::error::invalid!("the change was refused: {why:?}"));
     }

@@ -10,13 +10,16 @@ use crate::abi::{In, Out};
 use crate::api::copy::Request;
 use crate::call::Call;
 use crate::driver::Driver;
-use crate::error::{Result, ensure, error, invalid};
+use crate::error::{Error, Result, ensure, error, invalid};
 use crate::work::{Node, Operation};
 
 #[derive(Default)]
 pub struct Graph {
     /// In the order that they were added, which is that of their handles.
     pub nodes: Vec<Node>,
+    pub instantiated: bool,
+    /// Whether an edge leaves from a kernel's start.
+    pub has_launch_order: bool,
 }
 
 impl Graph {
@@ -31,6 +34,14 @@ impl Graph {
 pub fn index_of(nodes: &[Node], node: usize) -> Result<usize> {
     let index = nodes.binary_search_by_key(&node, |node| node.id);
     index.map_err(|_| invalid!("node {node:#x} is not in the graph"))
+}
+
+/// The context of the graph's device-updatable nodes, if it has any.
+pub fn device_updated(nodes: &[Node]) -> Option<usize> {
+    nodes.iter().find_map(|node| match &node.operation {
+        Operation::Kernel(kernel) if node.device_updatable => Some(kernel.context),
+        _ => None,
+    })
 }
 
 impl Operation {
@@ -57,7 +68,7 @@ impl Driver {
         let repeats = (1..after.len()).any(|index| after[..index].contains(&after[index]));
         ensure!(!repeats, "a dependency is listed twice");
         let id = self.nodes.insert(graph);
-        nodes.push(Node { id, after, operation });
+        nodes.push(Node { id, after, operation, device_updatable: false });
         Ok(id)
     }
 
@@ -95,6 +106,9 @@ pub fn create(call: &mut Call, graph: Out<CUgraph>, flags: c_uint) -> Result {
 pub fn destroy(call: &mut Call, graph: CUgraph) -> Result {
     let capturing = call.captures.values().any(|capture| capture.graph == graph as usize);
     ensure!(!capturing, CUDA_ERROR_ILLEGAL_STATE, "the graph is still being captured");
+    if let Some(context) = device_updated(&call.graphs.get(graph as usize)?.nodes) {
+        call.drain(context);
+    }
     call.remove_graph(graph as usize)
 }
 
@@ -163,6 +177,63 @@ pub fn set_kernel(
     let old = &mut call.node(node)?.operation;
     ensure!(matches!(old, Operation::Kernel(_)), "the node is not a kernel");
     *old = new;
+    Ok(())
+}
+
+pub fn set_kernel_attribute(
+    call: &mut Call,
+    node: CUgraphNode,
+    id: CUkernelNodeAttrID,
+    value: *const CUkernelNodeAttrValue,
+) -> Result {
+    // SAFETY: it is the caller's. The driver writes to it, though it is declared `const`.
+    let value = unsafe { Out::nested(value.cast_mut()) };
+    if id != CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE {
+        return Err(Error::unmodelled(format_args!("{id:?} on a node")));
+    }
+    ensure!(call.config.driver_version >= 12040, "the attribute needs a CUDA 12.4 driver");
+    let node = call.node(node)?;
+    ensure!(matches!(node.operation, Operation::Kernel(_)), "the node is not a kernel");
+    match value.cast::<i32>().input().get()? {
+        0 if !node.device_updatable => Ok(()),
+        1 => {
+            node.device_updatable = true;
+            value.cast::<CUgraphDeviceNode>().at(1).set_handle(node.id)
+        }
+        other => Err(invalid!("deviceUpdatable can't become {other}")),
+    }
+}
+
+pub fn add_edges(
+    call: &mut Call,
+    graph: CUgraph,
+    from: In<CUgraphNode>,
+    to: In<CUgraphNode>,
+    edges: In<CUgraphEdgeData>,
+    count: usize,
+) -> Result {
+    let Graph { nodes, has_launch_order, .. } = call.graphs.get_mut(graph as usize)?;
+    let edges = if edges.is_null() { &[] } else { edges.slice(count)? };
+    for (index, (from, to)) in from.slice(count)?.iter().zip(to.slice(count)?).enumerate() {
+        let (from, to) = (index_of(nodes, *from as usize)?, index_of(nodes, *to as usize)?);
+        if from >= to {
+            return Err(Error::unmodelled("an edge to a node that is not a later one"));
+        }
+        ensure!(!nodes[to].after.contains(&from), "the edge is there already");
+        let is_kernel = matches!(nodes[from].operation, Operation::Kernel(_));
+        match edges
+            .get(index)
+            .map_or((0, 0), |edge| (edge.from_port.into(), edge.to_port | edge.type_))
+        {
+            (0, 0) => nodes[to].after = nodes[to].after.iter().copied().chain([from]).collect(),
+            // It orders only the kernels' starts, so either may still finish first.
+            (CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER, 0) => {
+                ensure!(is_kernel, "only a kernel has a port for its start");
+                *has_launch_order = true;
+            }
+            _ => return Err(Error::unmodelled("a programmatic edge")),
+        }
+    }
     Ok(())
 }
 

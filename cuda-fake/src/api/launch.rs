@@ -39,7 +39,8 @@ impl Driver {
             "{shared_bytes} bytes of dynamic shared memory exceed {most}"
         );
         let name = entry.name.to_string_lossy();
-        let kernel = self.kernels.get(&*name).ok_or_else(|| {
+        let kernel = self.kernels.get(&*name).or_else(|| crate::patcher::named(&name));
+        let kernel = kernel.ok_or_else(|| {
             let text =
                 format!("kernel {name:?} has no host function; register one under that name");
             Error { text, ..Error::unmodelled("") }

@@ -234,6 +234,8 @@ models! {
         cuGraphAddMemcpyNode => graph::add_copy,
         cuGraphAddEmptyNode => graph::add_empty,
         cuGraphKernelNodeSetParams_v2 => graph::set_kernel,
+        cuGraphKernelNodeSetAttribute => graph::set_kernel_attribute,
+        cuGraphAddDependencies_v2 => graph::add_edges,
         cuGraphGetNodes => graph::nodes,
         cuGraphNodeGetType => graph::node_type,
         cuGraphDebugDotPrint => graph::write_dot,

@@ -4,13 +4,37 @@
 
 use std::ffi::{c_int, c_void};
 
-use cuda_shim::{Batch, BatchStats};
+use cuda_shim::{Batch, BatchOptions, Patching};
 
-use crate::boundary::{New, array, bytes, make, need, run, value};
+use crate::boundary::{New, array, bytes, make, need, run, unknown, value};
 use crate::buffer::{part, part_mut};
 use crate::launch::cushim_launch_config;
 use crate::objects::{cushim_batch, cushim_buffer, cushim_context, cushim_kernel, cushim_stream};
 use crate::sized::{self, Growing};
+
+/// The host patches a batch's arguments, until a sequence has changed enough for the device to be
+/// quicker, if it is able. That takes a CUDA 12.4 driver and compute capability 7.0. A context's
+/// first batch that may use the device loads a kernel, and so waits for the context's work.
+pub const CUSHIM_PATCHING_AUTOMATIC: c_int = 0;
+/// The host always patches, with a driver call for each changed launch.
+pub const CUSHIM_PATCHING_HOST: c_int = 1;
+/// The device patches from a sequence's first graph. If it is not able, creating the batch says why.
+pub const CUSHIM_PATCHING_DEVICE: c_int = 2;
+
+/// How to create a batch.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct cushim_batch_options {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    pub struct_size: u32,
+    /// Who patches the arguments of launches: a `CUSHIM_PATCHING_*`.
+    pub patching: c_int,
+    /// How many of the sequences most recently submitted to remember. Zero means 16.
+    pub sequences: usize,
+}
+
+// SAFETY: integers, in groups of eight bytes.
+unsafe impl Growing for cushim_batch_options {}
 
 /// What a batch has done. Each submission with work in it adds to one of the first four counts.
 #[derive(Clone, Copy, Default)]
@@ -24,12 +48,15 @@ pub struct cushim_batch_stats_info {
     pub hits: u64,
     /// Submissions that built a graph for a sequence that had repeated.
     pub builds: u64,
-    /// Submissions that built a graph again because the driver refused a patch.
+    /// Submissions that built a graph again: for a change that could not be patched, or to let the
+    /// device patch it.
     pub rebuilds: u64,
     /// Submissions that went out as plain launches.
     pub plain: u64,
     /// Nodes that were patched.
     pub patched_nodes: u64,
+    /// Those of them that the device patched.
+    pub device_patched_nodes: u64,
 }
 
 // SAFETY: integers, in groups of eight bytes.
@@ -54,7 +81,31 @@ pub extern "C" fn cushim_batch_with_capacity(
     make(out, || Ok(Batch::with_capacity(need!(context), sequences)))
 }
 
-/// Destroys the batch. Work that was submitted still runs.
+/// A batch with options. It fails if `CUSHIM_PATCHING_DEVICE` is asked for and can't be had.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_batch_with_options(
+    context: Option<&cushim_context>,
+    options: *const cushim_batch_options,
+    out: New<cushim_batch>,
+) -> c_int {
+    make(out, || {
+        // SAFETY: C passes a struct that has its size, or null.
+        let given = unsafe { sized::read("options", options) }?;
+        let options = BatchOptions::new().patching(match given.patching {
+            CUSHIM_PATCHING_AUTOMATIC => Patching::Automatic,
+            CUSHIM_PATCHING_HOST => Patching::Host,
+            CUSHIM_PATCHING_DEVICE => Patching::Device,
+            other => return Err(unknown("options->patching", other, "CUSHIM_PATCHING")),
+        });
+        Batch::with_options(
+            need!(context),
+            if given.sequences != 0 { options.sequences(given.sequences) } else { options },
+        )
+    })
+}
+
+/// Destroys the batch. Work that was submitted still runs. If the device has patched for the
+/// batch, this waits for all the context's work.
 #[unsafe(no_mangle)]
 pub extern "C" fn cushim_batch_destroy(batch: Option<Box<cushim_batch>>) -> c_int {
     run(|| {
@@ -181,9 +232,16 @@ pub unsafe extern "C" fn cushim_batch_stats(
     out: *mut cushim_batch_stats_info,
 ) -> c_int {
     let stats = || {
-        let BatchStats { hits, builds, rebuilds, plain, patched_nodes, .. } = need!(batch).stats();
-        let blank = cushim_batch_stats_info::default();
-        Ok(cushim_batch_stats_info { hits, builds, rebuilds, plain, patched_nodes, ..blank })
+        let stats = need!(batch).stats();
+        Ok(cushim_batch_stats_info {
+            hits: stats.hits,
+            builds: stats.builds,
+            rebuilds: stats.rebuilds,
+            plain: stats.plain,
+            patched_nodes: stats.patched_nodes,
+            device_patched_nodes: stats.device_patched_nodes,
+            ..Default::default()
+        })
     };
     // SAFETY: C passes a struct that has its size, or null.
     run(|| unsafe { sized::write(out, stats) })

@@ -1,14 +1,21 @@
 //! Batches: the speed of a graph for code that is written as plain launches.
 
+mod habits;
+mod options;
+mod patcher;
 mod replay;
 mod sequence;
+mod sheets;
 mod submit;
+mod topology;
 
 use std::ffi::c_void;
 use std::fmt;
 
 use bytemuck::Pod;
 
+use self::habits::Habits;
+pub use self::options::{BatchOptions, BatchStats, Patching};
 use self::replay::Replay;
 use self::sequence::{Kernels, Sequence};
 use crate::error::refuse;
@@ -22,8 +29,9 @@ const KNOWN: usize = 32;
 ///
 /// Issue the work on every iteration as you would to a stream, then [`submit`](Self::submit) it.
 /// A sequence is its kernels, fills, copies, lanes and joins, in order, for one stream. The first
-/// time that one is seen, it goes out as plain launches; the second time it becomes a graph; from then on only the
-/// nodes whose arguments or grids changed are patched. The results are those of plain launches.
+/// time that one is seen, it goes out as plain launches; the second time it becomes a graph; from
+/// then on only the nodes whose arguments or grids changed are [patched](Patching). The results are
+/// those of plain launches.
 ///
 /// A batch keeps its kernels loaded, but keeps no buffer alive.
 pub struct Batch {
@@ -31,7 +39,11 @@ pub struct Batch {
     open: Sequence,
     /// The most recently used comes first.
     seen: Vec<Seen>,
-    capacity: usize,
+    /// Graphs that are done with, but whose drop would make a submission wait.
+    retired: Vec<Seen>,
+    options: BatchOptions,
+    /// Unless the device is not to patch, or can't.
+    patcher: Option<Function>,
     kernels: Kernels,
     /// The size of `kernels` at which those that no sequence names are let go.
     prune_at: usize,
@@ -54,39 +66,43 @@ struct Seen {
     /// One graph's launches run in order, so sharing it would tie two streams together.
     stream: usize,
     replay: Option<Replay>,
+    habits: Habits,
+    /// Whether the driver has refused a graph that the device patches, and taken one without.
+    host_only: bool,
     /// How many times in a row the driver has refused to build the graph.
     refusals: u32,
 }
 
-/// What a [`Batch`] has done. Each submission with work in it adds to one of the first four.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct BatchStats {
-    /// Submissions that replayed a graph, patched or not.
-    pub hits: u64,
-    /// Submissions that built a graph for a sequence that had repeated.
-    pub builds: u64,
-    /// Submissions that built a graph again because the driver refused a patch.
-    pub rebuilds: u64,
-    /// Submissions that went out as plain launches.
-    pub plain: u64,
-    /// Nodes that were patched.
-    pub patched_nodes: u64,
-}
-
 impl Batch {
-    /// A batch that remembers 16 sequences, for kernels and streams of `context`.
+    /// A batch for kernels and streams of `context`, with [`BatchOptions::new`].
     pub fn new(context: &Context) -> Self {
-        Self::with_capacity(context, 16)
+        Self::assemble(context, BatchOptions::new(), patcher::of(context).ok())
     }
 
     /// A batch that remembers the `sequences` most recently submitted.
     pub fn with_capacity(context: &Context, sequences: usize) -> Self {
+        Self { options: BatchOptions::new().sequences(sequences), ..Self::new(context) }
+    }
+
+    /// A batch with options. It fails only if [`Patching::Device`] can't be had.
+    #[track_caller]
+    pub fn with_options(context: &Context, options: BatchOptions) -> Result<Self> {
+        let patcher = match options.patching {
+            Patching::Automatic => patcher::of(context).ok(),
+            Patching::Host => None,
+            Patching::Device => Some(patcher::of(context)?),
+        };
+        Ok(Self::assemble(context, options, patcher))
+    }
+
+    fn assemble(context: &Context, options: BatchOptions, patcher: Option<Function>) -> Self {
         Self {
             context: context.clone(),
             open: Sequence::default(),
             seen: Vec::new(),
-            capacity: sequences,
+            retired: Vec::new(),
+            options,
+            patcher,
             kernels: Kernels::default(),
             prune_at: 0,
             known: [0; KNOWN],

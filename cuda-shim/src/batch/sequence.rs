@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::c_void;
 use std::hash::{BuildHasherDefault, Hasher};
+use std::ops::Range;
 
 use crate::LaunchConfig;
 use crate::kernel::Function;
@@ -44,7 +45,7 @@ pub(super) enum Work<'a> {
 
 pub(super) enum Step<'a> {
     /// Work, and where its values lie.
-    Work(Work<'a>, std::ops::Range<usize>),
+    Work(Work<'a>, Range<usize>),
     Lane(u32),
     Join,
 }
@@ -193,6 +194,22 @@ impl Sequence {
         shape.iter().filter(|&word| word % (1 << TAG_BITS) == LAUNCH).map(|word| word >> TAG_BITS)
     }
 
+    pub(super) fn has_lanes(&self) -> bool {
+        self.shape.iter().any(|word| word % (1 << TAG_BITS) == LANE)
+    }
+
+    /// The work among [`Self::steps`], and where its values lie.
+    #[inline]
+    pub(super) fn work<'a>(
+        &'a self,
+        kernels: &'a Kernels,
+    ) -> impl Iterator<Item = (Work<'a>, Range<usize>)> {
+        self.steps(kernels).filter_map(|step| match step {
+            Step::Work(work, range) => Some((work, range)),
+            _ => None,
+        })
+    }
+
     /// `kernels` has every kernel of the sequence, with the sizes that it was recorded with.
     #[inline]
     pub(super) fn steps<'a>(&'a self, kernels: &'a Kernels) -> impl Iterator<Item = Step<'a>> {
@@ -263,6 +280,26 @@ fn argument_words(sizes: &[usize]) -> usize {
     sizes.iter().map(|size| size.div_ceil(8)).sum()
 }
 
+/// Whether two recorded launches have the same configuration.
+#[inline]
+pub(super) fn same_config(one: &[u64], other: &[u64]) -> bool {
+    one[..CONFIG_WORDS] == other[..CONFIG_WORDS]
+}
+
+/// The bytes of each argument of a recorded launch.
+#[inline]
+pub(super) fn arguments<'a>(
+    kernel: &'a Function,
+    values: &'a [u64],
+) -> impl Iterator<Item = &'a [u8]> {
+    let mut rest: &[u8] = bytemuck::cast_slice(&values[CONFIG_WORDS..]);
+    kernel.sizes.as_deref().unwrap_or_default().iter().map(move |&size| {
+        let argument = &rest[..size];
+        rest = &rest[size.next_multiple_of(8)..];
+        argument
+    })
+}
+
 /// Gives a recorded launch's configuration, and puts a pointer to each argument in `args`.
 #[inline]
 pub(super) fn unpack(
@@ -270,12 +307,8 @@ pub(super) fn unpack(
     values: &[u64],
     args: &mut Vec<*mut c_void>,
 ) -> LaunchConfig {
-    let mut next = CONFIG_WORDS;
     args.clear();
-    for size in kernel.sizes.as_deref().unwrap_or_default() {
-        args.push(values[next..].as_ptr().cast_mut().cast());
-        next += size.div_ceil(8);
-    }
+    args.extend(arguments(kernel, values).map(|argument| argument.as_ptr().cast_mut().cast()));
     let words = &values[..CONFIG_WORDS];
     // SAFETY: the words are initialised, and any bytes make a `Configuration` of their size.
     unsafe { words.as_ptr().cast::<Configuration>().read() }.0

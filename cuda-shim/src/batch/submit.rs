@@ -1,12 +1,16 @@
 //! Chooses between plain launches, a new graph and a patched one.
 
 use std::collections::HashSet;
+use std::mem;
 
 use cuda_sys::driver::cuMemcpyAsync;
 
-use super::replay::Replay;
-use super::sequence::{Sequence, Step, Work, unpack};
-use super::{Batch, Seen};
+use super::habits::Habit;
+use super::replay::{Replay, Submission};
+use super::sequence::{Sequence, Work, unpack};
+use super::topology::Style;
+use super::{Batch, Patching, Seen, sheets};
+use crate::kernel::Function;
 use crate::{CaptureStatus, Result, Stream};
 
 impl Batch {
@@ -41,14 +45,13 @@ impl Batch {
         }
         if stream.capture_status()? == CaptureStatus::None && self.recall(stream.raw().addr()) {
             // SAFETY: the caller's promise, and the scope holds the context.
-            if let Some(replay) = unsafe { self.refresh() } {
+            if let Some(replay) = unsafe { self.refresh(stream) } {
                 // SAFETY: the caller's promise, and the graph now holds exactly this work.
                 return unsafe { replay.exec.launch(stream) };
             }
         }
         self.stats.plain += 1;
-        for step in self.open.steps(&self.kernels) {
-            let Step::Work(work, _) = step else { continue };
+        for (work, _) in self.open.work(&self.kernels) {
             // SAFETY: the caller's promise. The arguments were recorded with the kernel's sizes.
             unsafe {
                 match work {
@@ -73,15 +76,17 @@ impl Batch {
             .seen
             .iter()
             .position(|seen| seen.stream == stream && seen.shape == self.open.shape);
-        if found.is_none() && self.seen.len() < self.capacity {
+        if found.is_none() && self.seen.len() < self.options.sequences {
             self.seen.push(Seen::default());
         }
         let Some(index) = found.or(self.seen.len().checked_sub(1)) else { return false };
         self.seen[..=index].rotate_right(1);
         if found.is_none() {
             let front = &mut self.seen[0];
-            (front.stream, front.replay, front.refusals) = (stream, None, 0);
-            front.shape.clone_from(&self.open.shape);
+            front.retire(&mut self.retired);
+            let mut shape = mem::take(&mut front.shape);
+            shape.clone_from(&self.open.shape);
+            *front = Seen { shape, stream, ..Seen::default() };
         }
         found.is_some()
     }
@@ -91,38 +96,82 @@ impl Batch {
     ///
     /// # Safety
     /// As [`Replay::build`], after [`Self::recall`] has found the open sequence.
-    unsafe fn refresh(&mut self) -> Option<&mut Replay> {
-        let Self { context, open, seen, kernels, args, stats, .. } = self;
-        let Seen { replay: slot, refusals, .. } = &mut seen[0];
-        // SAFETY: the caller's promise.
-        let count = match slot.as_mut().map(|replay| unsafe { replay.patch(open, kernels, args) }) {
-            Some(Ok(patched)) => {
-                stats.hits += 1;
-                stats.patched_nodes += patched;
-                return slot.as_mut();
-            }
-            Some(Err(_)) => &mut stats.rebuilds,
+    unsafe fn refresh(&mut self, stream: &Stream) -> Option<&mut Replay> {
+        let Self { open, seen, retired, options, patcher, kernels, args, stats, .. } = self;
+        let (seen, mut work) = (&mut seen[0], Submission { stream, sequence: open, kernels, args });
+        // Each graph that the device patches stays until the batch goes, so their number is bounded.
+        let patcher =
+            patcher.as_ref().filter(|_| !seen.host_only && retired.len() < options.sequences);
+        let is_due = patcher.is_some() && seen.habits.is_due();
+        let count = match &mut seen.replay {
+            Some(_) if is_due => &mut stats.rebuilds,
+            // SAFETY: the caller's promise.
+            Some(replay) => match unsafe { replay.patch(&mut work, &mut seen.habits) } {
+                Some(patched) => {
+                    stats.hits += 1;
+                    stats.patched_nodes += patched.by_host + patched.by_device;
+                    stats.device_patched_nodes += patched.by_device;
+                    return seen.replay.as_mut();
+                }
+                None => &mut stats.rebuilds,
+            },
             // A failed build costs more than the plain launches, so the tries grow rarer.
-            None if *refusals != 0 && !refusals.is_power_of_two() => {
-                *refusals = refusals.wrapping_add(1);
+            None if seen.refusals != 0 && !seen.refusals.is_power_of_two() => {
+                seen.refusals = seen.refusals.wrapping_add(1);
                 return None;
             }
             None => &mut stats.builds,
         };
+        seen.retire(retired);
+        let always = options.patching == Patching::Device;
+        seen.habits.start(work.sequence.work(kernels).map(|(work, _)| match work {
+            Work::Launch { kernel, .. } if sheets::fits(kernel) && always => Habit::Arguments,
+            Work::Launch { kernel, .. } if sheets::fits(kernel) => Habit::Steady,
+            _ => Habit::Other,
+        }));
+        let patcher = patcher.filter(|_| (always || is_due) && seen.habits.any(Habit::Arguments));
         // SAFETY: the caller's promise.
-        *slot = unsafe { Replay::build(context, open, kernels, args) }.ok();
-        *count += u64::from(slot.is_some());
-        *refusals = if slot.is_some() { 0 } else { *refusals + 1 };
-        slot.as_mut()
+        unsafe { seen.build(&mut work, patcher) };
+        *count += u64::from(seen.replay.is_some());
+        seen.replay.as_mut()
     }
 
     /// Lets go of the kernels that no remembered sequence names.
     #[cold]
     fn prune(&mut self) {
-        let named: HashSet<_> =
-            self.seen.iter().flat_map(|seen| Sequence::kernel_ids(&seen.shape)).collect();
+        let all = self.seen.iter().chain(&self.retired);
+        let named: HashSet<_> = all.flat_map(|seen| Sequence::kernel_ids(&seen.shape)).collect();
         self.kernels.retain(|id, _| named.contains(id));
         self.prune_at = 2 * self.kernels.len() + 16;
         self.known.fill(0);
+    }
+}
+
+impl Seen {
+    /// Lets go of the graph, without waiting for the GPU.
+    fn retire(&mut self, retired: &mut Vec<Seen>) {
+        if let replay @ Some(_) = self.replay.take().filter(Replay::is_patched_by_device) {
+            retired.push(Self { shape: self.shape.clone(), replay, ..Self::default() });
+        }
+    }
+
+    /// Builds the quickest graph that the driver takes, if it takes any.
+    ///
+    /// # Safety
+    /// As [`Replay::build`].
+    unsafe fn build(&mut self, work: &mut Submission<'_>, patcher: Option<&Function>) {
+        let style = match patcher {
+            Some(patcher) => Style::Patched(patcher),
+            None if work.sequence.has_lanes() => Style::Tied,
+            None => Style::Plain,
+        };
+        // SAFETY: the caller's promise.
+        let mut build = |style| unsafe { Replay::build(work, &self.habits, style) }.ok();
+        self.replay = build(style);
+        if self.replay.is_none() && !matches!(style, Style::Plain) {
+            self.replay = build(Style::Plain);
+            self.host_only |= patcher.is_some() && self.replay.is_some();
+        }
+        self.refusals = if self.replay.is_some() { 0 } else { self.refusals + 1 };
     }
 }

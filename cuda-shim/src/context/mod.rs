@@ -16,6 +16,7 @@ use self::registry::Retain;
 use self::scope::{Scope, explained};
 use self::state::State;
 use crate::error::{call, refuse};
+use crate::owner::Mortal;
 use crate::{Device, Result, deferred, process};
 
 /// A device's primary context, shared with cudart, cuBLAS and PyTorch, or a borrowed context.
@@ -33,13 +34,27 @@ struct Shared {
     state: &'static State,
     device: Device,
     retain: Option<Retain>,
-    /// The executable graphs that the shim owns here, which a reset would leak.
-    executables: Mutex<HashSet<usize>>,
+    /// What the shim owns here, and must destroy before a reset.
+    mortals: Mutex<HashSet<Mortal>>,
+    /// The kernel that batches share, loaded through a [twin](registry::twin).
+    #[cfg(feature = "batch")]
+    patcher: Mutex<Option<crate::kernel::Function>>,
 }
 
 impl Shared {
-    fn executables(&self) -> MutexGuard<'_, HashSet<usize>> {
-        self.executables.lock().unwrap_or_else(PoisonError::into_inner)
+    fn new(state: &'static State, device: Device, retain: Option<Retain>) -> Self {
+        Self {
+            state,
+            device,
+            retain,
+            mortals: Mutex::default(),
+            #[cfg(feature = "batch")]
+            patcher: Mutex::default(),
+        }
+    }
+
+    fn mortals(&self) -> MutexGuard<'_, HashSet<Mortal>> {
+        self.mortals.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn is_primary_of(&self, device: Device) -> bool {
@@ -165,15 +180,20 @@ impl Context {
         self.state
     }
 
-    /// Notes whether the shim owns `exec`, for a reset to destroy.
-    pub(crate) fn track(&self, exec: CUgraphExec, owned: bool) {
+    #[cfg(feature = "batch")]
+    pub(crate) fn patcher(&self) -> &Mutex<Option<crate::kernel::Function>> {
+        &self.shared.patcher
+    }
+
+    /// Notes whether the shim owns `mortal`, for a reset to destroy.
+    pub(crate) fn track(&self, mortal: Mortal, owned: bool) {
         // Another thread may have held the lock at the fork.
         if !process::is_forked() {
-            let (mut all, exec) = (self.shared.executables(), exec.expose_provenance());
+            let mut all = self.shared.mortals();
             if owned {
-                all.insert(exec)
+                all.insert(mortal)
             } else {
-                all.remove(&exec)
+                all.remove(&mortal)
             };
         }
     }

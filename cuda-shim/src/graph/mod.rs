@@ -85,10 +85,22 @@ impl Graph {
     /// Adopts a graph, which is destroyed once it and its executables are dropped.
     ///
     /// # Safety
-    /// As [`Self::borrow_raw`], and nobody else destroys it.
+    /// As [`Self::borrow_raw`], and nobody else destroys it. One with device-updatable nodes is
+    /// dropped before any reset.
     pub unsafe fn from_raw(context: &Context, raw: CUgraph) -> Self {
         // SAFETY: the caller's promise.
-        let owner = unsafe { Owner::new(context, Handle::Graph(raw)) };
+        unsafe { Self::adopt(context, raw, Handle::Graph) }
+    }
+
+    /// # Safety
+    /// As [`Self::borrow_raw`], and nobody else destroys it. `kind` is the right one for it.
+    pub(crate) unsafe fn adopt(
+        context: &Context,
+        raw: CUgraph,
+        kind: fn(CUgraph) -> Handle,
+    ) -> Self {
+        // SAFETY: the caller's promise.
+        let owner = unsafe { Owner::new(context, kind(raw)) };
         Self(Arc::new(Source { raw, owner, turn: Mutex::new(()) }))
     }
 

@@ -61,6 +61,8 @@ pub(crate) struct Identity {
     id: u64,
     name: String,
     sizes: Option<Arc<[usize]>>,
+    /// Where each argument starts, if the driver has given `sizes`.
+    offsets: Vec<usize>,
     /// Where the driver can't tell the sizes: those that callers have declared, and an id for each.
     declared: Mutex<HashMap<Vec<usize>, u64>>,
 }
@@ -75,8 +77,13 @@ impl Identity {
     /// `raw` is a live function.
     #[track_caller]
     pub(crate) unsafe fn of(raw: CUfunction, name: String) -> Result<Self> {
-        let mut identity =
-            Self { id: process::unique_id(), name, sizes: None, declared: Mutex::default() };
+        let mut identity = Self {
+            id: process::unique_id(),
+            name,
+            sizes: None,
+            offsets: Vec::new(),
+            declared: Mutex::default(),
+        };
         if driver_version()? >= 12040 {
             let (mut sizes, mut offset, mut size) = (Vec::new(), 0, 0);
             loop {
@@ -87,6 +94,7 @@ impl Identity {
                     status => status.check("cuFuncGetParamInfo")?,
                 }
                 sizes.push(size);
+                identity.offsets.push(offset);
             }
             identity.sizes = Some(sizes.into());
         }
@@ -206,6 +214,21 @@ impl Function {
 
     pub(crate) fn name(&self) -> &str {
         &self.identity.name
+    }
+
+    /// Where each argument starts. It is empty on a driver before 12.4.
+    #[cfg(feature = "batch")]
+    #[inline]
+    pub(crate) fn offsets(&self) -> &[usize] {
+        &self.identity.offsets
+    }
+
+    /// Where the last argument ends, or zero without [`Self::offsets`].
+    #[cfg(feature = "batch")]
+    #[inline]
+    pub(crate) fn argument_bytes(&self) -> usize {
+        let size = self.sizes.as_deref().and_then(<[usize]>::last);
+        self.offsets().last().zip(size).map_or(0, |(offset, size)| offset + size)
     }
 
     #[inline]

@@ -109,11 +109,12 @@ int abi_copies(cushim_stream *stream, cushim_buffer *device, cushim_buffer *pinn
 }
 
 /* Fills `struct Path` of batches.rs. */
-int abi_batch_path(const cushim_batch *batch, uint64_t path[3]) {
+int abi_batch_path(const cushim_batch *batch, uint64_t path[4]) {
     cushim_batch_stats_info stats = {.struct_size = sizeof stats};
     TRY(cushim_batch_stats(batch, &stats));
     path[0] = stats.plain;
     path[1] = stats.hits;
     path[2] = stats.patched_nodes;
+    path[3] = stats.rebuilds;
     return 0;
 }

@@ -1,5 +1,6 @@
 //! Runs every example on the fake, and then again with each of its driver calls failing in turn.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -68,6 +69,15 @@ pub fn run() -> Result<()> {
     })
 }
 
+/// The calls with which a program's first batch loads its patcher. If one fails, the host patches.
+fn loading_of_patcher(calls: &[String]) -> Result<Range<usize>> {
+    let retain = calls.iter().rposition(|call| call == "cuDevicePrimaryCtxRetain");
+    let last = calls.iter().rposition(|call| call == "cuFuncGetParamInfo");
+    let (retain, last) = retain.zip(last).context("the batch loaded no patcher")?;
+    let first = calls[..retain].iter().rposition(|call| call == "cuCtxGetId");
+    Ok(first.context("the batch did not look for a reset")?..last + 1)
+}
+
 impl Fake {
     /// The exit status, unless it crashed, and the standard error.
     fn run(&self, program: &Path, setting: (&str, &str)) -> Result<(Option<i32>, String)> {
@@ -95,6 +105,7 @@ impl Fake {
         let (releases, survivable) = (Regex::new(RELEASES)?, Regex::new(SURVIVABLE)?);
         let frames = Regex::new("CtxGetId|Exchange|GetCurrent|PushCurrent|IsCapturing")?;
         let batches = program.to_string_lossy().contains("batch");
+        let patcher = if batches { loading_of_patcher(&calls)? } else { 0..0 };
 
         for (index, call) in calls.iter().enumerate() {
             let (status, errors) =
@@ -106,6 +117,7 @@ impl Fake {
             let releasing = releases.is_match(purpose);
             let may_pass = releasing
                 || survivable.is_match(call)
+                || patcher.contains(&index)
                 || batches
                     && purpose.starts_with("cuGraph")
                     && !purpose.starts_with("cuGraphLaunch");

@@ -1,0 +1,70 @@
+//! How a batch is made, and what it reports.
+
+/// How to create a [`Batch`](super::Batch).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct BatchOptions {
+    pub(super) sequences: usize,
+    pub(super) patching: Patching,
+}
+
+impl BatchOptions {
+    /// 16 sequences, and [`Patching::Automatic`].
+    pub fn new() -> Self {
+        Self { sequences: 16, patching: Patching::Automatic }
+    }
+
+    /// Remembers this many of the sequences most recently submitted.
+    pub fn sequences(self, sequences: usize) -> Self {
+        Self { sequences, ..self }
+    }
+
+    /// Chooses who patches the arguments of launches.
+    pub fn patching(self, patching: Patching) -> Self {
+        Self { patching, ..self }
+    }
+}
+
+impl Default for BatchOptions {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// Who patches the arguments of a batch's launches. The host patches everything else.
+///
+/// The host makes a driver call for each changed launch. The device runs a small kernel at the
+/// start of the graph, for about a hundred launches a call. It needs a CUDA 12.4 driver and compute
+/// capability 7.0. A context's first batch that may use it loads it, and so waits for the context's
+/// work, and so does the drop of a batch that has used it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Patching {
+    /// The host, until a sequence has changed enough for the device to be quicker, if it is able.
+    #[default]
+    Automatic,
+    /// Always the host.
+    Host,
+    /// The device, from a sequence's first graph. If it is not able, creating the batch says why.
+    Device,
+}
+
+/// What a [`Batch`](super::Batch) has done. Each submission with work in it adds to one of the
+/// first four.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BatchStats {
+    /// Submissions that replayed a graph, patched or not.
+    pub hits: u64,
+    /// Submissions that built a graph for a sequence that had repeated.
+    pub builds: u64,
+    /// Submissions that built a graph again: for a change that could not be patched, or to let the
+    /// device patch it.
+    pub rebuilds: u64,
+    /// Submissions that went out as plain launches.
+    pub plain: u64,
+    /// Nodes that were patched.
+    pub patched_nodes: u64,
+    /// Those of them that the device patched.
+    pub device_patched_nodes: u64,
+}

@@ -1,0 +1,183 @@
+//! What batches ask of the driver, and what they do when it refuses.
+
+use cuda_shim::sys::driver::*;
+use cuda_shim::*;
+
+use crate::fixture::*;
+use crate::on_fake;
+
+#[test]
+fn batch_rebuilds_when_a_patch_is_refused() {
+    on_fake(
+        |_| (),
+        || {
+            let gpu = Gpu::new()?;
+            let (mut batch, data) = (Batch::new(&gpu.context), gpu.numbers(&[0])?);
+            cuda_fake::fail_nth("cuGraphExecKernelNodeSetParams_v2", 2, CUDA_ERROR_INVALID_VALUE);
+            for value in [1, 10, 100, 1000] {
+                (0..3).try_for_each(|_| {
+                    batch.launch(&gpu.add, &LaunchConfig::new(1, 1), (data.ptr(), value, 1))
+                })?;
+                // SAFETY: the kernel stays within the buffer.
+                unsafe { batch.submit(&gpu.stream) }?;
+            }
+            let stats = batch.stats();
+            assert_eq!(
+                (data.to_vec(&gpu.stream)?, stats.builds, stats.rebuilds, stats.hits),
+                (vec![3333], 1, 1, 1)
+            );
+            Ok(())
+        },
+    );
+}
+
+#[test]
+fn batch_tries_ever_more_rarely_to_build_a_graph_that_is_refused() {
+    on_fake(
+        |_| (),
+        || {
+            let gpu = Gpu::new()?;
+            let mut batch = Batch::new(&gpu.context);
+            let calls = cuda_fake::trace(|| {
+                for _ in 0..100 {
+                    batch.launch(&gpu.spin, &LaunchConfig::new(0, 1), (0,)).unwrap();
+                    // SAFETY: it is refused.
+                    assert!(unsafe { batch.submit(&gpu.stream) }.is_err());
+                }
+            });
+            assert_eq!(calls.iter().filter(|call| call.name == "cuGraphCreate").count(), 8);
+            Ok(())
+        },
+    );
+}
+
+/// Submits 200 launches in two lanes `rounds` times, with new arguments each time.
+fn churn(gpu: &Gpu, batch: &mut Batch, rounds: u32) -> Result<BatchStats> {
+    let data = [gpu.numbers(&[0])?, gpu.numbers(&[0])?];
+    for round in 1..=rounds {
+        for (lane, data) in (0..).zip(&data).cycle().take(200) {
+            batch.lane(lane);
+            batch.launch(&gpu.add, &LaunchConfig::new(1, 1), (data.ptr(), round, 1))?;
+        }
+        // SAFETY: each lane stays within its own buffer.
+        unsafe { batch.submit(&gpu.stream) }?;
+    }
+    for data in &data {
+        assert_eq!(data.to_vec(&gpu.stream)?, [50 * rounds * (rounds + 1)]);
+    }
+    Ok(batch.stats())
+}
+
+fn host_patches_instead(change: fn(&mut cuda_fake::Config), words: &[&str]) {
+    on_fake(change, || {
+        let gpu = Gpu::new()?;
+        refused(gpu.batch(Patching::Device), ErrorKind::Unsupported, words);
+        let stats = churn(&gpu, &mut Batch::new(&gpu.context), 30)?;
+        assert_eq!((stats.hits, stats.device_patched_nodes), (28, 0));
+        Ok(())
+    });
+}
+
+#[test]
+fn host_patches_on_an_old_driver() {
+    let words = ["patching on the device", "12.4", "12.3"];
+    host_patches_instead(|config| config.driver_version = 12030, &words);
+}
+
+#[test]
+fn host_patches_on_an_old_device() {
+    host_patches_instead(
+        |config| config.devices[0].compute_capability = (6, 1),
+        &["patching on the device", "7.0", "device 0 has 6.1"],
+    );
+}
+
+#[test]
+fn refused_extras_give_way_to_a_plain_graph() {
+    on_fake(
+        |_| (),
+        || {
+            let gpu = Gpu::new()?;
+            for call in [
+                "cuGraphKernelNodeSetAttribute",
+                "cuGraphInstantiateWithFlags",
+                "cuGraphExecKernelNodeSetParams_v2",
+                "cuGraphUpload",
+            ] {
+                cuda_fake::fail_nth(call, 1, CUDA_ERROR_NOT_SUPPORTED);
+                let stats = churn(&gpu, &mut gpu.batch(Patching::Device)?, 30)?;
+                assert_eq!((stats.hits, stats.device_patched_nodes), (28, 0), "{call}");
+            }
+            cuda_fake::fail_nth("cuGraphAddDependencies_v2", 1, CUDA_ERROR_NOT_SUPPORTED);
+            assert_eq!(churn(&gpu, &mut gpu.batch(Patching::Host)?, 3)?.hits, 1);
+            Ok(())
+        },
+    );
+}
+
+#[test]
+fn sheet_that_is_refused_is_never_launched() {
+    on_fake(
+        |_| (),
+        || {
+            let gpu = Gpu::new()?;
+            // The build sends two sheets, so this is the second of the first patch.
+            cuda_fake::fail_nth("cuGraphExecKernelNodeSetParams_v2", 4, CUDA_ERROR_INVALID_VALUE);
+            let stats = churn(&gpu, &mut gpu.batch(Patching::Device)?, 5)?;
+            assert_eq!((stats.rebuilds, stats.device_patched_nodes), (1, 400));
+            Ok(())
+        },
+    );
+}
+
+#[test]
+fn context_loads_the_patcher_once_and_not_for_host_patching() {
+    on_fake(
+        |_| (),
+        || {
+            let gpu = Gpu::new()?;
+            let loads = [Patching::Host, Patching::Automatic, Patching::Device].map(|patching| {
+                let calls = cuda_fake::trace(|| drop(gpu.batch(patching).unwrap()));
+                calls.iter().filter(|call| call.name.starts_with("cuModuleLoad")).count()
+            });
+            assert_eq!(loads, [0, 1, 0]);
+            drop(gpu);
+            assert_eq!(cuda_fake::primary_retain_count(0), 0);
+            Ok(())
+        },
+    );
+}
+
+#[test]
+fn lanes_are_tied_only_in_a_graph_of_small_kernels_on_a_device_where_they_still_overlap() {
+    let devices = |config: &mut cuda_fake::Config| {
+        config.devices.push(config.devices[0].clone());
+        config.devices[1].compute_capability = (8, 9);
+    };
+    on_fake(devices, || {
+        for (device, blocks, filled, expected) in
+            [(0, 1, 0, 6), (0, 100_000, 0, 0), (0, 1, 1, 0), (1, 1, 0, 0)]
+        {
+            let gpu = Gpu::on(device)?;
+            let (mut batch, config) = (Batch::new(&gpu.context), LaunchConfig::new(blocks, 1));
+            let mut data = gpu.numbers(&[0])?;
+            let calls = cuda_fake::trace(|| {
+                for stage in 0..4 {
+                    for lane in (0..4).chain(0..4) {
+                        batch.lane(lane);
+                        batch.launch(&gpu.spin, &config, (0,)).unwrap();
+                    }
+                    batch.join();
+                    if stage % 2 == 1 {
+                        batch.fill(data.slice_mut(..filled).unwrap(), 1).unwrap();
+                        // SAFETY: the kernel touches no memory, and the buffer's drop waits.
+                        unsafe { batch.submit(&gpu.stream) }.unwrap();
+                    }
+                }
+            });
+            let ties = calls.iter().filter(|call| call.name == "cuGraphAddDependencies_v2");
+            assert_eq!((ties.count(), batch.stats().builds), (expected, 1));
+        }
+        Ok(())
+    });
+}
