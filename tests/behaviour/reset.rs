@@ -60,6 +60,7 @@ impl Everything {
             old.stream.capture_status().map(drop),
             old.stream.add_callback(drop),
             Stream::legacy(&old.context).query().map(drop),
+            old.delay(&Stream::per_thread(&old.context), 0),
             Stream::new(&old.context).map(drop),
             old.context.bind(),
             old.context.synchronize(),
@@ -83,6 +84,9 @@ impl Everything {
                 results.push(buffer.to_vec(stream).map(drop));
                 results.push(stream.copy_async(&mut *buffer, &[0; 4]));
                 results.push(stream.fill_async(&mut *buffer, 0));
+                let legacy = Stream::legacy(&partner.context);
+                results.push(legacy.copy_async(&mut *buffer, &[0; 4]));
+                results.push(legacy.fill_async(&mut *buffer, 0));
                 assert_eq!(buffer.host_data(), None);
             }
         }

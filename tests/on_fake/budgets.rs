@@ -65,12 +65,38 @@ fn each_hot_call_is_one_driver_call_and_no_allocation() {
 #[test]
 fn default_stream_binds_its_context_only_when_it_differs() {
     with_gpu(|gpu| {
-        for stream in [Stream::legacy(&gpu.context), Stream::per_thread(&gpu.context)] {
-            let calls =
-                ["cuCtxGetCurrent", "cuCtxPushCurrent_v2", "cuLaunchKernel", "cuCtxPopCurrent_v2"];
-            costs(&calls, || gpu.delay(&stream, 0));
-            let _current = gpu.context.push()?;
-            costs(&["cuCtxGetCurrent", "cuLaunchKernel"], || gpu.delay(&stream, 0));
+        let (event, config) = (Event::new(&gpu.context)?, LaunchConfig::new(1, 1));
+        let (options, zero) = (LaunchOptions::new().priority(-1), 0u64);
+        let list = [(&raw const zero).cast_mut().cast()];
+        let (mut a, b) = (gpu.numbers(&[0])?, gpu.numbers(&[0])?);
+        // SAFETY: the kernel outlives the graph.
+        let mut exec =
+            unsafe { gpu.stream.capture(|| gpu.delay(&gpu.stream, 0)) }?.instantiate()?;
+        for stream in &[Stream::legacy(&gpu.context), Stream::per_thread(&gpu.context)] {
+            for is_current in [false, true] {
+                let _current = is_current.then(|| gpu.context.push().unwrap());
+                let calls = |call| match is_current {
+                    true => vec!["cuCtxGetCurrent", call],
+                    false => {
+                        vec!["cuCtxGetCurrent", "cuCtxPushCurrent_v2", call, "cuCtxPopCurrent_v2"]
+                    }
+                };
+                costs(&calls("cuLaunchKernel"), || gpu.delay(stream, 0));
+                costs(&calls("cuEventRecord"), || event.record(stream));
+                costs(&calls("cuStreamWaitEvent"), || stream.wait(&event));
+                costs(&calls("cuStreamQuery"), || stream.query());
+                costs(&calls("cuMemcpyAsync"), || stream.copy_on_device(&mut a, &b));
+                costs(&calls("cuMemsetD32Async"), || stream.fill_on_device(&mut a, 7));
+                // SAFETY: the kernel touches no memory, and the buffer's drop waits.
+                unsafe {
+                    let extended = calls("cuLaunchKernelEx");
+                    costs(&extended, || gpu.spin.launch_with(stream, &config, &options, (0,)));
+                    costs(&extended, || gpu.spin.launch_raw_with(stream, &config, &options, &list));
+                    costs(&calls("cuGraphLaunch"), || exec.launch(stream));
+                    costs(&calls("cuMemsetD8Async"), || stream.fill_pattern_async(&mut a, &[7]));
+                }
+                stream.synchronize()?;
+            }
         }
         Ok(())
     });

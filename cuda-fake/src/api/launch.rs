@@ -79,10 +79,11 @@ impl Driver {
     ) -> Result {
         let function = self.functions.get(handle as usize)?;
         let has_clusters = self.arch(self.device_of(function.context)?) >= 90;
-        // SAFETY: the union is 64 bytes of plain data, and the members read here start it.
-        let [first, y, z] = unsafe { std::ptr::from_ref(&item.value).cast::<[u32; 3]>().read() };
+        // SAFETY: the members read here start the union. The caller need write no other bytes.
+        let word =
+            |index| unsafe { std::ptr::from_ref(&item.value).cast::<u32>().add(index).read() };
         match item.id {
-            CU_LAUNCH_ATTRIBUTE_COOPERATIVE if first != 0 => {
+            CU_LAUNCH_ATTRIBUTE_COOPERATIVE if word(0) != 0 => {
                 let (threads, shared) = (shape.block.iter().product(), shape.shared_bytes as usize);
                 let each = function.entry.active_blocks(threads, shared, function.max_shared_bytes);
                 let blocks: u64 = shape.grid.iter().map(|size| u64::from(*size)).product();
@@ -94,8 +95,8 @@ impl Driver {
                 );
             }
             CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => {
-                let (cluster, grid) = ([first, y, z], shape.grid);
-                let blocks = first.saturating_mul(y).saturating_mul(z);
+                let (cluster, grid) = ([0, 1, 2].map(word), shape.grid);
+                let blocks = cluster.into_iter().fold(1, u32::saturating_mul);
                 let supported = has_clusters || blocks <= 1;
                 ensure!(supported, CUDA_ERROR_NOT_SUPPORTED, "the device has no clusters");
                 let large = CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED.0;

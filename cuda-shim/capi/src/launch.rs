@@ -6,8 +6,9 @@ use std::mem::offset_of;
 use cuda_shim::{LaunchConfig, LaunchOptions};
 
 use crate::boundary::{array, need, run};
+use crate::error::CUSHIM_SUCCESS;
 use crate::objects::{cushim_kernel, cushim_stream};
-use crate::sized::{self, Growing, switch};
+use crate::sized::{self, Growing};
 
 /// A size in three dimensions. One that is not used is 1.
 #[derive(Clone, Copy, Default)]
@@ -68,26 +69,13 @@ pub struct cushim_launch_options {
 // SAFETY: eight 32-bit integers.
 unsafe impl Growing for cushim_launch_options {}
 
+const _: () = assert!(size_of::<cushim_launch_options>() == 4 + size_of::<LaunchOptions>());
+
 impl cushim_launch_options {
     #[inline(always)]
-    fn is_only_dependent(&self) -> bool {
-        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
-        // Neighbours in memory, so each pair is one load.
-        pair(self.cooperative, self.dependent) == pair(0, 1)
-            && pair(self.cluster.x, self.cluster.y) | pair(self.cluster.z, self.has_priority) == 0
-            && self.priority == 0
-    }
-}
-
-impl From<cushim_launch_options> for LaunchOptions {
-    #[inline(always)]
-    fn from(given: cushim_launch_options) -> Self {
-        let cushim_dim3 { x, y, z } = given.cluster;
-        let options = switch(Self::new(), given.cooperative, Self::cooperative);
-        let options = switch(options, given.dependent, Self::dependent);
-        let options = switch(options, x | y | z, |options| options.cluster((x, y, z)));
-        let has_priority = given.has_priority | given.priority as u32;
-        switch(options, has_priority, |options| options.priority(given.priority))
+    fn as_rust(&self) -> &LaunchOptions {
+        // SAFETY: after the size, both are the same seven 32-bit integers, with the same meanings.
+        unsafe { &*std::ptr::from_ref(self).cast::<u32>().add(1).cast() }
     }
 }
 
@@ -133,21 +121,51 @@ pub unsafe extern "C" fn cushim_kernel_launch_with(
     args: *const *mut c_void,
     arg_count: usize,
 ) -> c_int {
+    #[cold]
     #[inline(never)]
-    fn apart(work: impl FnOnce() -> cuda_shim::Result<()>) -> cuda_shim::Result<()> {
+    fn apart(work: impl FnOnce() -> c_int) -> c_int {
         work()
     }
     // SAFETY: the contract above, and C passes a struct that has its size, or null.
-    run(|| unsafe {
-        let args = array("args", args, arg_count)?;
-        let (kernel, stream, config) =
-            (&need!(kernel).inner, need!(stream), need!(config).as_rust());
-        // Dependent launch is there to save time, so it does not pay for decoding the other options.
-        if sized::is_whole(options) && (*options).is_only_dependent() {
-            return kernel.launch_raw_with(stream, config, &LaunchOptions::new().dependent(), args);
+    unsafe {
+        if !sized::is_whole(options) {
+            return apart(move || {
+                let mut whole = cushim_launch_options::default();
+                match run(|| sized::read("options", options).map(|given| whole = given)) {
+                    CUSHIM_SUCCESS => whole.struct_size = size_of_val(&whole) as u32,
+                    status => return status,
+                }
+                cushim_kernel_launch_with(kernel, stream, config, &whole, args, arg_count)
+            });
         }
-        apart(move || {
-            kernel.launch_raw_with(stream, config, &sized::read("options", options)?.into(), args)
+        run(|| {
+            let (args, options) = (array("args", args, arg_count)?, (*options).as_rust());
+            need!(kernel).inner.launch_raw_with(
+                need!(stream),
+                need!(config).as_rust(),
+                options,
+                args,
+            )
         })
-    })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_option_is_the_same_in_rust() {
+        let (c, rust) = (cushim_launch_options::default(), LaunchOptions::new());
+        let cluster = cushim_dim3 { x: 2, y: 3, z: 4 };
+        for (c, rust) in [
+            (cushim_launch_options { struct_size: 32, ..c }, rust),
+            (cushim_launch_options { cooperative: 1, ..c }, rust.cooperative()),
+            (cushim_launch_options { dependent: 1, ..c }, rust.dependent()),
+            (cushim_launch_options { cluster, ..c }, rust.cluster((2, 3, 4))),
+            (cushim_launch_options { has_priority: 1, priority: -2, ..c }, rust.priority(-2)),
+        ] {
+            assert_eq!(*c.as_rust(), rust);
+        }
+    }
 }

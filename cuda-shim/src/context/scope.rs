@@ -19,12 +19,20 @@ impl Bound {
         let mut current = ptr::null_mut();
         // SAFETY: the pointer is to a local.
         succeeded("cuCtxGetCurrent", unsafe { cuCtxGetCurrent(&mut current) })?;
-        let pushed = current != context;
-        if pushed {
-            // SAFETY: the caller's promise.
-            succeeded("cuCtxPushCurrent", unsafe { cuCtxPushCurrent(context) })?;
+        if current == context {
+            return Ok(Self { pushed: false, _thread: PhantomData });
         }
-        Ok(Self { pushed, _thread: PhantomData })
+        // SAFETY: the caller's promise.
+        unsafe { Self::push(context) }
+    }
+
+    /// # Safety
+    /// As [`Self::new`].
+    #[inline]
+    pub(crate) unsafe fn push(context: CUcontext) -> Result<Self, (&'static str, CUresult)> {
+        // SAFETY: the caller's promise.
+        succeeded("cuCtxPushCurrent", unsafe { cuCtxPushCurrent(context) })?;
+        Ok(Self { pushed: true, _thread: PhantomData })
     }
 }
 

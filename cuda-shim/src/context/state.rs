@@ -14,18 +14,19 @@ use crate::{Result, Status, process};
 const RESET: u32 = 1;
 const FORKED: u32 = 2;
 const STRICT: u32 = 4;
-const DEFAULT_STREAM: u32 = 8;
+pub(crate) const DEFAULT_STREAM: u32 = 8;
 
 static ALL: AtomicPtr<State> = AtomicPtr::new(ptr::null_mut());
 
 /// Stands in for the context of plain host memory, which has none.
-pub(crate) static NO_CONTEXT: State = State::with_word(0);
-/// Sends every call on a default stream down the path that binds its context.
-pub(crate) static NEEDS_BINDING: State = State::with_word(DEFAULT_STREAM);
+pub(crate) static NO_CONTEXT: State = State::new();
 
 /// One life of one context: a reset ends it, though the driver's handle stays the same.
+#[repr(C)]
 pub(crate) struct State {
     word: AtomicU32,
+    /// `word` with [`DEFAULT_STREAM`] set, for the context's default streams to load.
+    default_word: AtomicU32,
     raw: AtomicPtr<CUctx_st>,
     id: AtomicU64,
     taken: AtomicBool,
@@ -33,9 +34,10 @@ pub(crate) struct State {
 }
 
 impl State {
-    const fn with_word(word: u32) -> Self {
+    const fn new() -> Self {
         Self {
-            word: AtomicU32::new(word),
+            word: AtomicU32::new(0),
+            default_word: AtomicU32::new(DEFAULT_STREAM),
             raw: AtomicPtr::new(ptr::null_mut()),
             id: AtomicU64::new(0),
             taken: AtomicBool::new(true),
@@ -58,7 +60,7 @@ impl State {
             _ => 0,
         };
         let state = all().find(|state| !state.taken.swap(true, Acquire)).unwrap_or_else(|| {
-            let state: &'static Self = Box::leak(Box::new(Self::with_word(0)));
+            let state: &'static Self = Box::leak(Box::new(Self::new()));
             let _always_ok = ALL.fetch_update(AcqRel, Acquire, |head| {
                 state.next.store(head, Relaxed);
                 Some(ptr::from_ref(state).cast_mut())
@@ -66,6 +68,7 @@ impl State {
             state
         });
         state.word.store(word, Relaxed);
+        state.default_word.store(word | DEFAULT_STREAM, Relaxed);
         state.raw.store(raw, Relaxed);
         state.id.store(id, Relaxed);
         Ok(state)
@@ -92,7 +95,27 @@ impl State {
     }
 
     pub(super) fn mark_reset(&self) {
-        self.word.fetch_or(RESET, Relaxed);
+        self.mark(RESET);
+    }
+
+    fn mark(&self, bit: u32) {
+        self.default_word.fetch_or(bit, Relaxed);
+        self.word.fetch_or(bit, Relaxed);
+    }
+
+    /// The word that calls on a created stream load.
+    pub(crate) fn gate(&self) -> &AtomicU32 {
+        &self.word
+    }
+
+    /// Where [`Self::gate`] is, for a state that may be null.
+    #[inline(always)]
+    pub(crate) fn gate_of(state: *const Self) -> *const AtomicU32 {
+        state.wrapping_byte_add(std::mem::offset_of!(Self, word)).cast()
+    }
+
+    pub(crate) fn default_gate(&self) -> &AtomicU32 {
+        &self.default_word
     }
 
     /// Asks the driver whether anyone has reset the context: `CUDA_ERROR_CONTEXT_IS_DESTROYED` if so.
@@ -162,6 +185,6 @@ fn all() -> impl Iterator<Item = &'static State> {
 #[cfg_attr(not(unix), allow(dead_code))]
 pub(crate) fn mark_all_forked() {
     for state in all() {
-        state.word.fetch_or(FORKED, Relaxed);
+        state.mark(FORKED);
     }
 }

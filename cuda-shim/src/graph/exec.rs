@@ -150,10 +150,10 @@ impl GraphExec {
     #[inline(never)]
     #[track_caller]
     unsafe fn launch_with_care(&mut self, stream: &Stream) -> Result<()> {
-        let exec = self.raw;
-        // SAFETY: the caller's promise, and `enqueue` checks that both are alive.
-        let launch = move |raw| unsafe { cuGraphLaunch(exec, raw) };
-        stream.enqueue("cuGraphLaunch", [("graph", self.context().state())], launch)?;
+        let bound = stream.prepare("cuGraphLaunch", [("graph", self.context().state())])?;
+        // SAFETY: the caller's promise, and `prepare` has checked that both are alive.
+        unsafe { call!(cuGraphLaunch(self.raw, stream.raw())) }?;
+        drop(bound);
         stream.synchronize_if_strict()
     }
 

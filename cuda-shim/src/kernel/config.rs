@@ -19,6 +19,7 @@ impl Dim3 {
         self.sides().iter().map(|&side| u128::from(side)).product()
     }
 
+    #[inline]
     pub(super) fn sides(self) -> [u32; 3] {
         [self.x, self.y, self.z]
     }
@@ -86,41 +87,60 @@ impl LaunchConfig {
 }
 
 /// The less common ways to launch. All are off unless asked for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+// The C ABI's options are these fields after their size, so that a launch converts nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
+#[repr(C)]
 pub struct LaunchOptions {
-    pub(super) cooperative: bool,
-    pub(super) dependent: bool,
-    pub(super) cluster: Option<Dim3>,
-    pub(super) priority: Option<i32>,
+    pub(super) cooperative: u32,
+    pub(super) dependent: u32,
+    cluster: [u32; 3],
+    pub(super) has_priority: u32,
+    pub(super) priority: i32,
+}
+
+impl Default for LaunchOptions {
+    #[inline]
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl LaunchOptions {
     /// An ordinary launch.
+    #[inline]
     pub fn new() -> Self {
-        Self::default()
+        Self { cooperative: 0, dependent: 0, cluster: [0; 3], has_priority: 0, priority: 0 }
     }
 
     /// Makes all blocks resident at once, so that the kernel can synchronise its whole grid.
     pub fn cooperative(self) -> Self {
-        Self { cooperative: true, ..self }
+        Self { cooperative: 1, ..self }
     }
 
     /// Lets the kernel start before the one ahead of it in the stream has finished. Only a kernel
     /// that calls `cudaGridDependencySynchronize` before it reads that one's results is correct so.
     #[doc(alias = "programmatic_stream_serialization")]
     pub fn dependent(self) -> Self {
-        Self { dependent: true, ..self }
+        Self { dependent: 1, ..self }
     }
 
-    /// Groups the blocks into clusters of this shape, which must divide the grid.
+    /// Groups the blocks into clusters of this shape, which must divide the grid. All zeros mean
+    /// no clusters.
     pub fn cluster(self, blocks: impl Into<Dim3>) -> Self {
-        Self { cluster: Some(blocks.into()), ..self }
+        Self { cluster: blocks.into().sides(), ..self }
     }
 
     /// A priority for this launch in place of the stream's. The driver clamps it to
     /// [`Context::priority_range`](crate::Context::priority_range).
     pub fn priority(self, priority: i32) -> Self {
-        Self { priority: Some(priority), ..self }
+        Self { has_priority: 1, priority, ..self }
+    }
+
+    #[inline(always)]
+    pub(super) fn given_cluster(&self) -> Option<Dim3> {
+        let [x, y, z] = self.cluster;
+        // Compared as an array, it takes two loads, not three.
+        (self.cluster != [0; 3]).then_some(Dim3 { x, y, z })
     }
 }

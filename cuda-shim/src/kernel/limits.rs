@@ -2,7 +2,7 @@
 
 use cuda_sys::driver::*;
 
-use super::{Dim3, Function, LaunchConfig, LaunchOptions};
+use super::{Function, LaunchConfig, LaunchOptions};
 use crate::{Error, ErrorKind, Feature, Result, Stream};
 
 const GRID: [CUdevice_attribute; 3] = [
@@ -120,7 +120,7 @@ impl Function {
     fn cluster(&self, config: &LaunchConfig, options: &LaunchOptions) -> Result<Option<String>> {
         const PORTABLE: u128 = 8;
         let (device, grid) = (self.context().device(), config.grid);
-        let Some(cluster): Option<Dim3> = options.cluster else { return Ok(None) };
+        let Some(cluster) = options.given_cluster() else { return Ok(None) };
         Ok(if !device.supports(Feature::ClusterLaunch)? {
             Some(format!("{device} does not support cluster launches"))
         } else if grid
@@ -146,7 +146,7 @@ impl Function {
         options: &LaunchOptions,
     ) -> Result<Option<String>> {
         let device = self.context().device();
-        if !options.cooperative {
+        if options.cooperative == 0 {
             return Ok(None);
         }
         if !device.supports(Feature::CooperativeLaunch)? {

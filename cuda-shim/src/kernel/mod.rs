@@ -2,6 +2,7 @@
 
 mod args;
 mod config;
+mod extended;
 mod launch;
 mod limits;
 mod resources;

@@ -5,6 +5,7 @@ use cuda_sys::driver::*;
 
 use super::{View, ViewMut};
 use crate::error::refuse;
+use crate::stream::Way;
 use crate::{Error, ErrorKind, Result, Status, Stream};
 
 pub(super) const CALL: &str = "cuMemcpyAsync";
@@ -54,7 +55,15 @@ impl Stream {
         let size = bytes_to_copy(&to, &from)?;
         let (to, from, uses) = (to.view.address(), from.address(), [to.view.used(), from.used()]);
         // SAFETY: both ranges have `size` bytes now, and the caller keeps them so.
-        self.enqueue_copy(CALL, uses, move |raw| unsafe { cuMemcpyAsync(to, from, size, raw) })
+        let copy = |to, from, size, raw| unsafe { cuMemcpyAsync(to, from, size, raw) };
+        match self.way_to_copy(uses) {
+            Way::Straight => copy(to, from, size, self.raw()),
+            Way::Default => Self::on_default(to, from, size, self, copy),
+            Way::Careful => {
+                return self.enqueue_bound((CALL, uses, move |raw| copy(to, from, size, raw)));
+            }
+        }
+        .check(CALL)
     }
 
     /// [`Self::copy_async`] where it is safe: between [`Buffer::device`](super::Buffer::device)
@@ -79,7 +88,8 @@ impl Stream {
     /// Whether `views` pass [`Self::require_guarded`], and a call on them can go straight to the driver.
     #[inline(always)]
     pub(super) fn guards<T, const N: usize>(&self, views: [&View<'_, T>; N]) -> bool {
-        views.iter().all(|view| view.origin.is_guarded_by(self.gate())) && self.is_open([])
+        views.iter().all(|view| self.is_gated_by(view.origin.guard()))
+            && self.way([]) == Way::Straight
     }
 
     #[cold]
@@ -115,7 +125,7 @@ impl Stream {
                 view.location()
             )
         }
-        if view.origin.is_guarded_by(self.context().state()) {
+        if std::ptr::eq(view.origin.guard(), self.context().state()) {
             return Ok(());
         }
         unguarded(self, call, view.bytes())

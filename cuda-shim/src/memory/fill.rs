@@ -5,6 +5,7 @@ use cuda_sys::driver::*;
 
 use super::{Location, ViewMut};
 use crate::error::call;
+use crate::stream::Way;
 use crate::{Error, ErrorKind, Result, Status, Stream};
 
 const CALL: &str = "cuMemsetAsync";
@@ -92,26 +93,27 @@ impl Fill {
     }
 
     /// Queues what [`Self::plan`] would give, for the patterns whose unit needs no working out.
+    /// `DEFAULT` is whether the way is [`Way::Default`].
     ///
     /// # Safety
     /// As [`Self::enqueue`].
     #[inline(always)]
-    unsafe fn try_usual<T: Pod>(
+    unsafe fn try_usual<T: Pod, const DEFAULT: bool>(
         to: &ViewMut<'_, T>,
         pattern: &[u8],
-        stream: CUstream,
+        stream: &Stream,
     ) -> Option<CUresult> {
         // SAFETY: the caller's promise.
         unsafe {
             match pattern.len() {
-                1 => Self::try_aligned::<T, 1>(to, pattern, stream),
-                2 => Self::try_aligned::<T, 2>(to, pattern, stream),
-                4 => Self::try_aligned::<T, 4>(to, pattern, stream),
+                1 => Self::try_aligned::<T, 1, DEFAULT>(to, pattern, stream),
+                2 => Self::try_aligned::<T, 2, DEFAULT>(to, pattern, stream),
+                4 => Self::try_aligned::<T, 4, DEFAULT>(to, pattern, stream),
                 len if len.is_power_of_two()
                     && to.view.size() & (len - 1) == 0
                     && repeats_word(pattern) =>
                 {
-                    Self::try_aligned::<T, 4>(to, pattern, stream)
+                    Self::try_aligned::<T, 4, DEFAULT>(to, pattern, stream)
                 }
                 _ => None,
             }
@@ -123,10 +125,10 @@ impl Fill {
     /// # Safety
     /// As [`Self::enqueue`].
     #[inline(always)]
-    unsafe fn try_aligned<T: Pod, const N: usize>(
+    unsafe fn try_aligned<T: Pod, const N: usize, const DEFAULT: bool>(
         to: &ViewMut<'_, T>,
         pattern: &[u8],
-        stream: CUstream,
+        stream: &Stream,
     ) -> Option<CUresult> {
         let (address, size) = (to.ptr().raw(), to.view.size());
         if to.view.origin.read_only || to.location() == Location::Cpu {
@@ -135,9 +137,15 @@ impl Fill {
         if !(address | size as u64).is_multiple_of(N as u64) {
             return None;
         }
-        let fill = Self { address, unit: N, value: value_of(pattern.get(..N)?), count: size / N };
+        let (value, count) = (value_of(pattern.get(..N)?), size / N);
         // SAFETY: the caller's promise.
-        Some(unsafe { fill.enqueue(stream) })
+        let fill = |address, value, count, raw| unsafe {
+            Self { address, unit: N, value, count }.enqueue(raw)
+        };
+        Some(match DEFAULT {
+            true => Stream::on_default(address, value, count, stream, fill),
+            false => fill(address, value, count, stream.raw()),
+        })
     }
 
     /// # Safety
@@ -236,8 +244,19 @@ impl Stream {
         to: impl Into<ViewMut<'a, T>>,
         value: T,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.fill_pattern_async(to, bytemuck::bytes_of(&value)) }
+        let (to, pattern) = (to.into(), bytemuck::bytes_of(&value));
+        // SAFETY: the caller keeps the memory alive, and these two ways mean that all is alive now.
+        unsafe {
+            let status = match self.way([to.view.used()]) {
+                Way::Straight => Fill::try_usual::<T, false>(&to, pattern, self),
+                Way::Default => Fill::try_usual::<T, true>(&to, pattern, self),
+                Way::Careful => None,
+            };
+            match status {
+                Some(status) => status.check(CALL),
+                None => self.fill_with_care((to, pattern)),
+            }
+        }
     }
 
     /// [`Self::fill_async`] with bytes to repeat, whose number divides the size of `to`.
@@ -252,9 +271,10 @@ impl Stream {
         pattern: &[u8],
     ) -> Result<()> {
         let to = to.into();
-        if self.is_open([to.view.used()])
+        // With a length that is not constant, a second way here would slow the first.
+        if self.way([to.view.used()]) == Way::Straight
             // SAFETY: the stream and the memory are alive, and the caller keeps the memory so.
-            && let Some(status) = unsafe { Fill::try_usual(&to, pattern, self.raw()) }
+            && let Some(status) = unsafe { Fill::try_usual::<T, false>(&to, pattern, self) }
         {
             return status.check(CALL);
         }
@@ -286,7 +306,7 @@ impl Stream {
         let pattern = bytemuck::bytes_of(&value);
         if self.guards([&to.view])
             // SAFETY: both are alive. The host can't reach the memory, and freeing it waits.
-            && let Some(status) = unsafe { Fill::try_usual(&to, pattern, self.raw()) }
+            && let Some(status) = unsafe { Fill::try_usual::<T, false>(&to, pattern, self) }
         {
             return status.check(CALL);
         }

@@ -28,8 +28,8 @@ pub(crate) struct Origin {
 
 impl Origin {
     #[inline(always)]
-    pub(super) fn is_guarded_by(&self, state: &State) -> bool {
-        ptr::eq(self.guarded_by.map_or(ptr::null(), ptr::from_ref), state)
+    pub(super) fn guard(&self) -> *const State {
+        self.guarded_by.map_or(ptr::null(), ptr::from_ref)
     }
 }
 

@@ -8,6 +8,7 @@ mod completion;
 mod dispatch;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 use std::{fmt, ptr};
 
@@ -16,8 +17,8 @@ use cuda_sys::driver::*;
 pub use self::barrier::Barrier;
 #[cfg(feature = "future")]
 pub use self::completion::Completion;
+pub(crate) use self::dispatch::Way;
 use crate::context::scope::Scope;
-use crate::context::state::{NEEDS_BINDING, State};
 use crate::error::{call, refuse};
 use crate::owner::{Handle, Owner};
 use crate::{Context, Event, Result, poll, process};
@@ -52,8 +53,10 @@ impl StreamOptions {
 /// Dropping it does not wait: work that is already queued still runs.
 pub struct Stream {
     raw: CUstream,
-    /// The context's state, or for a default stream one that is never zero.
-    gate: &'static State,
+    /// The context's state word, or for a default stream its twin that is never zero.
+    gate: &'static AtomicU32,
+    /// The context's handle, two loads nearer.
+    raw_context: CUcontext,
     /// Known for created streams. Asking the driver would invalidate a capture.
     flags: Option<CUstream_flags>,
     /// Shared with the pool buffers that are freed on this stream.
@@ -161,8 +164,9 @@ impl Stream {
     }
 
     fn assemble(raw: CUstream, owner: Owner) -> Self {
-        let gate = if is_default(raw) { &NEEDS_BINDING } else { owner.context.state() };
-        Self { raw, gate, flags: None, owner: Arc::new(owner) }
+        let state = owner.context.state();
+        let gate = if is_default(raw) { state.default_gate() } else { state.gate() };
+        Self { raw, gate, raw_context: state.raw(), flags: None, owner: Arc::new(owner) }
     }
 
     /// Another reference to the same stream.

@@ -18,7 +18,8 @@ struct config_ex {
 
 /* Not static, so that the compiler can assume nothing about it. */
 struct {
-    cushim_stream *stream, *legacy;
+    cushim_stream *stream;
+    const char *kind;
     cushim_event *event;
     cushim_kernel *kernel;
     cushim_buffer *to, *from;
@@ -96,8 +97,6 @@ static cushim_pointer_info info = {.struct_size = sizeof info};
       cushim_stream_fill_async(o.stream, o.to, 0, o.bytes, 7))                                     \
     X(fill_async, o.fill32(o.raw_to, o.pattern, o.bytes / 4, o.raw_stream),                        \
       cushim_stream_fill_pattern_async(o.stream, o.to, 0, o.bytes, &o.pattern, 4))                 \
-    X(launch_on_default_stream, launch(),                                                          \
-      cushim_kernel_launch(o.kernel, o.legacy, &o.config, o.args, 4))                              \
     X(pointer_query, query_pointer(), cushim_pointer_info_of(o.raw_to, &info))                     \
     X(batch_record, 0, cushim_batch_launch(o.batch, o.kernel, &o.config, o.args, 4))
 
@@ -115,7 +114,7 @@ __attribute__((noinline)) void counted(void (*volatile call)(void)) {
 }
 
 static void count(const char *name, void (*direct)(void), void (*shim)(void)) {
-    printf("c %s\n", name);
+    printf("c%s %s\n", o.kind, name);
     for (int i = 0; i < CALLS; i++) direct(), shim();
     CUSHIM_CHECK(cushim_batch_discard(o.batch));
     counted(direct);
@@ -131,7 +130,6 @@ int main(void) {
     o.raw_kernel = o.raw_graph = &o;
     CUSHIM_CHECK(cushim_device_primary_context(0, &context));
     CUSHIM_CHECK(cushim_stream_create(context, &o.stream));
-    CUSHIM_CHECK(cushim_stream_legacy(context, &o.legacy));
     CUSHIM_CHECK(cushim_event_create(context, &o.event));
     CUSHIM_CHECK(cushim_kernel_borrow(context, o.raw_kernel, &bare));
     CUSHIM_CHECK(cushim_kernel_declare(bare, sizes, 4, &o.kernel));
@@ -156,6 +154,10 @@ int main(void) {
     RESOLVE(fill32, "cuMemsetD32Async");
     RESOLVE(attributes, "cuPointerGetAttributes");
 #define COUNT(name, ...) count(#name, direct_##name, shim_##name);
+    o.kind = "";
+    CASES(COUNT)
+    CUSHIM_CHECK(cushim_stream_legacy(context, &o.stream));
+    o.kind = "-default";
     CASES(COUNT)
     return 0;
 }

@@ -22,7 +22,8 @@ type Call = fn(&mut Objects);
 
 struct Objects {
     stream: Stream,
-    legacy: Stream,
+    /// What follows the layer's name, for the kind of stream.
+    kind: &'static str,
     event: Event,
     kernel: Kernel<Args>,
     graph: GraphExec,
@@ -32,6 +33,7 @@ struct Objects {
     bytes: Buffer<u8>,
     host: Vec<u32>,
     config: LaunchConfig,
+    options: LaunchOptions,
     args: Args,
     /// What a direct caller would hold in place of the buffers.
     addresses: [u64; 2],
@@ -80,7 +82,7 @@ fn counted(objects: &mut Objects, call: Call) {
 }
 
 fn pair(objects: &mut Objects, layer: &str, name: &str, direct: Call, other: Call) {
-    println!("{layer} {name}");
+    println!("{layer}{} {name}", objects.kind);
     for call in [direct, other] {
         (0..CALLS).for_each(|_| call(objects));
         objects.batch.discard();
@@ -128,8 +130,7 @@ fn count_all(objects: &mut Objects) {
         succeed(cuLaunchKernel(o.kernel.raw(), grid.x, grid.y, grid.z, block.x, block.y, block.z,
             shared_bytes, o.stream.raw(), args.as_mut_ptr(), null_mut()));
         launch => launch!(o.kernel, &o.stream, o.config, o.args.0, o.args.1, o.args.2, o.args.3),
-        launch_raw => o.kernel.launch_raw(&o.stream, &o.config, &{ o.args }.pointers()),
-        launch_on_default_stream => o.kernel.launch(&o.legacy, &o.config, o.args);
+        launch_raw => o.kernel.launch_raw(&o.stream, &o.config, &{ o.args }.pointers());
 
         {
             let (args, LaunchConfig { grid, block, shared_bytes }) = (o.args, o.config);
@@ -144,7 +145,8 @@ fn count_all(objects: &mut Objects) {
         }
         succeed(cuLaunchKernelEx(&config, o.kernel.raw(), args.as_mut_ptr(), null_mut()));
         launch_dependent => o.kernel.launch_with(&o.stream, &o.config, &LaunchOptions::new().dependent(), o.args),
-        launch_with_priority => o.kernel.launch_with(&o.stream, &o.config, &LaunchOptions::new().priority(-1), o.args);
+        launch_with_priority => o.kernel.launch_with(&o.stream, &o.config, &LaunchOptions::new().priority(-1), o.args),
+        launch_with_varying_options => o.kernel.launch_with(&o.stream, &o.config, &o.options, o.args);
 
         {} succeed(cuGraphLaunch(o.graph.raw(), o.stream.raw()));
         graph_launch => o.graph.launch(&o.stream);
@@ -191,7 +193,7 @@ fn main() -> Result<()> {
     let made_up = std::ptr::dangling_mut::<u64>();
     let mut objects = Objects {
         stream: Stream::new(&context)?,
-        legacy: Stream::legacy(&context),
+        kind: "",
         event: Event::new(&context)?,
         // SAFETY: the driver that does nothing never follows a handle.
         kernel: unsafe { Kernel::borrow_raw(&context, made_up.cast()) }?.bind()?,
@@ -204,11 +206,14 @@ fn main() -> Result<()> {
         bytes: Buffer::device(&context, LEN)?,
         host: vec![0; LEN],
         config: LaunchConfig::new(1, 32),
+        options: LaunchOptions::new().priority(-1),
         args: Args::default(),
         size: LEN,
         ready: false,
         direct: Direct::resolve()?,
     };
+    count_all(black_box(&mut objects));
+    (objects.stream, objects.kind) = (Stream::legacy(&context), "-default");
     count_all(black_box(&mut objects));
     Ok(())
 }

@@ -5,23 +5,32 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use regex::RegexSet;
 use xshell::{Shell, cmd};
 
 use crate::{artifacts, root};
 
-/// Each layer, with the most that it may add and the aim.
-const LAYERS: [(&str, i64, i64); 3] = [("raw", 3, 1), ("rust", 30, 15), ("c", 60, 40)];
+/// Each layer, with the most that it may add and the aim. The last two use a default stream.
+const LAYERS: [(&str, i64, i64); 5] = [
+    ("raw", 3, 1),
+    ("rust", 30, 15),
+    ("c", 60, 40),
+    ("rust-default", 30, 15),
+    ("c-default", 60, 40),
+];
 /// How often the programs make a call each time that it is counted.
 const CALLS: f64 = 1000.0;
 
-/// The limits, for Rust and C, of the calls that do more than pass one call on. A default stream
-/// adds a driver call; C's options are decoded at run time; a pointer query converts its answer;
-/// and recording calls no driver, so it is counted whole.
-const OWN_LIMITS: [(&str, [i64; 2]); 4] = [
-    ("launch_on_default_stream", [90, 130]),
-    ("launch_with_priority", [30, 160]),
-    ("batch_record", [60, 130]),
-    ("pointer_query", [30, 70]),
+/// The calls with a limit of their own, by layer and name; the first match counts. Recording calls no driver, so it is
+/// counted whole. A default stream adds `cuCtxGetCurrent`, for which the others have no room.
+const OWN_LIMITS: [(&str, i64); 7] = [
+    ("^rust.* batch_record", 60),
+    ("^c.* batch_record", 130),
+    ("^rust-default (.*_async|launch_with_varying_options)", 70),
+    ("^rust-default .*_on_device", 120),
+    ("^c-default (launch_dependent|launch_with_priority)", 120),
+    ("^c-default fill_async", 150),
+    ("^c-default .*_async", 100),
 ];
 
 struct Count {
@@ -79,17 +88,16 @@ fn count(sh: &Shell, program: &Path) -> Result<Vec<Count>> {
 
 /// Prints the table, and fails if a count is over its limit.
 fn judge(counts: &[Count]) -> Result<()> {
-    let row =
-        |name: &str, [raw, rust, c]: [String; 3]| println!("{name:<26}{raw:>12}{rust:>12}{c:>12}");
-    let own_limits =
-        |call: &str| OWN_LIMITS.iter().find(|(name, _)| *name == call).map(|(_, limits)| limits);
+    let row = |name: &str, cells: [String; LAYERS.len()]| {
+        println!("{name:<28}{}", cells.map(|cell| format!("{cell:>14}")).concat())
+    };
+    let own_limits = RegexSet::new(OWN_LIMITS.map(|(pattern, _)| pattern))?;
     let mut calls = Vec::new();
     for count in counts {
         if !calls.contains(&&count.call) {
             calls.push(&count.call);
         }
     }
-    calls.sort_by_key(|call| own_limits(call).is_some());
     row("instructions added", LAYERS.map(|(layer, ..)| layer.into()));
     row("(limit, aim)", LAYERS.map(|(_, limit, aim)| format!("({limit}, {aim})")));
     let mut over = Vec::new();
@@ -98,14 +106,15 @@ fn judge(counts: &[Count]) -> Result<()> {
             let (layer, usual, _) = LAYERS[index];
             let found = counts.iter().find(|count| count.layer == layer && count.call == *call);
             let Some(Count { added, .. }) = found else { return "-".into() };
-            let own = own_limits(call).filter(|_| index > 0).map(|limits| limits[index - 1]);
+            let own = own_limits.matches(&format!("{layer} {call}")).into_iter().next();
+            let own = own.map(|index| OWN_LIMITS[index].1);
             let limit = own.unwrap_or(usual);
             if *added > limit {
                 over.push(format!("{call} from {layer} adds {added}, and its limit is {limit}"));
             }
             own.map_or(added.to_string(), |limit| format!("({limit}) {added}"))
         };
-        row(call, [0, 1, 2].map(cell));
+        row(call, std::array::from_fn(cell));
     }
     ensure!(over.is_empty(), "over budget:\n  {}", over.join("\n  "));
     Ok(())
@@ -122,6 +131,9 @@ mod tests {
             ("rust", "launch", 30),
             ("c", "launch", 60),
             ("c", "batch_record", 130),
+            ("c", "copy_async", 60),
+            ("c-default", "launch", 60),
+            ("c-default", "copy_async", 100),
         ];
         for (layer, call, limit) in limits {
             let passes =
