@@ -146,7 +146,7 @@ impl Driver {
         for (handle, event) in self.events.iter() {
             add(self.events.noun, handle, Some(event.context), String::new());
         }
-        for (handle, module) in self.modules.iter() {
+        for (handle, module) in self.modules.iter().filter(|(_, module)| !module.is_patcher) {
             add(self.modules.noun, handle, Some(module.context), String::new());
         }
         for (handle, _) in self.graphs.iter() {

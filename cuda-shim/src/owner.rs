@@ -32,11 +32,12 @@ pub(crate) enum Handle {
     Kept(#[allow(dead_code, reason = "held for its drop")] Box<dyn Send + Sync>),
 }
 
-/// A handle that a reset would leak, and whose release afterwards would crash or hang.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// A handle that a reset would leak, and whose release afterwards would crash or hang. They sort
+/// in the order that drops destroy them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Mortal {
-    Graph(usize),
     GraphExec(usize),
+    Graph(usize),
 }
 
 impl Mortal {

@@ -258,3 +258,20 @@ fn another_contexts_copies_work_or_say_why_while_a_reset_one_is_current() {
         Ok(())
     });
 }
+
+#[test]
+fn reset_lets_a_pending_callback_drop_a_batch() {
+    isolated(|| {
+        let Everything { gpu, batch, .. } = Everything::new()?;
+        let (finished, was_finished) = std::sync::mpsc::channel();
+        gpu.stream.add_callback(move |_| {
+            // Long enough for the reset to be waiting for this callback.
+            std::thread::sleep(Duration::from_millis(200));
+            drop(batch);
+            finished.send(()).unwrap();
+        })?;
+        reset()?;
+        assert_eq!(was_finished.try_recv(), Ok(()));
+        Gpu::new().map(drop)
+    });
+}

@@ -131,18 +131,50 @@ fn sheet_that_is_refused_is_never_launched() {
 }
 
 #[test]
-fn context_loads_the_patcher_once_and_not_for_host_patching() {
+fn each_life_of_a_context_loads_the_patcher_once_and_never_unloads_it() {
+    on_fake(
+        |_| (),
+        || {
+            let device = Device::get(0)?;
+            // The driver calls for modules in a whole life of the shim's `Context`.
+            let module_calls = |patching| {
+                let calls = cuda_fake::trace(|| {
+                    let options = BatchOptions::new().patching(patching);
+                    Batch::with_options(&device.primary_context().unwrap(), options).unwrap();
+                });
+                calls.iter().filter(|call| call.name.starts_with("cuModule")).count()
+            };
+            // SAFETY: the pointer is to a temporary.
+            unsafe { check!(cuDevicePrimaryCtxRetain(&mut std::ptr::null_mut(), 0)) }?;
+            let all = [Patching::Host, Patching::Automatic, Patching::Device];
+            assert_eq!(all.map(module_calls), [0, 2, 0]);
+            // SAFETY: this balances the retain, and nothing uses the context.
+            unsafe { check!(cuDevicePrimaryCtxRelease(0)) }?;
+            assert_eq!(all.map(module_calls), [0, 2, 2]);
+            Ok(())
+        },
+    );
+}
+
+#[test]
+fn sequence_that_is_refused_again_and_again_leaves_the_device_to_others() {
     on_fake(
         |_| (),
         || {
             let gpu = Gpu::new()?;
-            let loads = [Patching::Host, Patching::Automatic, Patching::Device].map(|patching| {
-                let calls = cuda_fake::trace(|| drop(gpu.batch(patching).unwrap()));
-                calls.iter().filter(|call| call.name.starts_with("cuModuleLoad")).count()
+            let (mut batch, mut to) = (gpu.batch(Patching::Device)?, gpu.numbers(&[0])?);
+            let sources = [gpu.numbers(&[1])?, Buffer::pinned(&gpu.context, 1)?];
+            let calls = cuda_fake::trace(|| {
+                for from in sources.iter().cycle().take(40) {
+                    batch.launch(&gpu.spin, &LaunchConfig::new(1, 1), (0,)).unwrap();
+                    batch.copy(&mut to, from).unwrap();
+                    // SAFETY: the buffers outlive the work.
+                    unsafe { batch.submit(&gpu.stream) }.unwrap();
+                }
             });
-            assert_eq!(loads, [0, 1, 0]);
-            drop(gpu);
-            assert_eq!(cuda_fake::primary_retain_count(0), 0);
+            let uploads = calls.iter().filter(|call| call.name == "cuGraphUpload").count();
+            assert_eq!((batch.stats().rebuilds, uploads), (38, 3));
+            assert_eq!(churn(&gpu, &mut batch, 3)?.device_patched_nodes, 200);
             Ok(())
         },
     );

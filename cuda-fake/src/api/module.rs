@@ -21,6 +21,8 @@ pub struct Module {
     functions: Vec<usize>,
     /// A cubin or fatbin, which offers the registered kernels.
     is_binary: bool,
+    /// It holds the kernel that batches load, which is meant to end with its context.
+    pub is_patcher: bool,
 }
 
 pub struct Function {
@@ -40,7 +42,9 @@ fn load_image(call: &mut Call, module: Out<CUmodule>, image: In<u8>, len: Option
     let image =
         image::read(image, len, Machine { arch, driver_version: call.config.driver_version })?;
     let is_binary = image.entries.is_none();
-    let handle = call.modules.insert(Module { context, is_binary, ..Module::default() });
+    let is_patcher = matches!(image.entries.as_deref(), Some([only]) if crate::patcher::named(&only.name.to_string_lossy()).is_some());
+    let handle =
+        call.modules.insert(Module { context, is_binary, is_patcher, ..Module::default() });
     let registered = || {
         let entries = call.kernels.iter().map(|(name, kernel)| {
             // A size is a multiple of its type's alignment, so this alignment is enough.

@@ -16,6 +16,7 @@ use bytemuck::Pod;
 
 use self::habits::Habits;
 pub use self::options::{BatchOptions, BatchStats, Patching};
+use self::patcher::Patcher;
 use self::replay::Replay;
 use self::sequence::{Kernels, Sequence};
 use crate::error::refuse;
@@ -43,7 +44,7 @@ pub struct Batch {
     retired: Vec<Seen>,
     options: BatchOptions,
     /// Unless the device is not to patch, or can't.
-    patcher: Option<Function>,
+    patcher: Option<Patcher>,
     kernels: Kernels,
     /// The size of `kernels` at which those that no sequence names are let go.
     prune_at: usize,
@@ -67,8 +68,8 @@ struct Seen {
     stream: usize,
     replay: Option<Replay>,
     habits: Habits,
-    /// Whether the driver has refused a graph that the device patches, and taken one without.
-    host_only: bool,
+    /// How many graphs that the device patches it has had. A refusal of one uses them all up.
+    device_graphs: u8,
     /// How many times in a row the driver has refused to build the graph.
     refusals: u32,
 }
@@ -76,7 +77,7 @@ struct Seen {
 impl Batch {
     /// A batch for kernels and streams of `context`, with [`BatchOptions::new`].
     pub fn new(context: &Context) -> Self {
-        Self::assemble(context, BatchOptions::new(), patcher::of(context).ok())
+        Self::assemble(context, BatchOptions::new(), Patcher::of(context).ok())
     }
 
     /// A batch that remembers the `sequences` most recently submitted.
@@ -88,14 +89,14 @@ impl Batch {
     #[track_caller]
     pub fn with_options(context: &Context, options: BatchOptions) -> Result<Self> {
         let patcher = match options.patching {
-            Patching::Automatic => patcher::of(context).ok(),
+            Patching::Automatic => Patcher::of(context).ok(),
             Patching::Host => None,
-            Patching::Device => Some(patcher::of(context)?),
+            Patching::Device => Some(Patcher::of(context)?),
         };
         Ok(Self::assemble(context, options, patcher))
     }
 
-    fn assemble(context: &Context, options: BatchOptions, patcher: Option<Function>) -> Self {
+    fn assemble(context: &Context, options: BatchOptions, patcher: Option<Patcher>) -> Self {
         Self {
             context: context.clone(),
             open: Sequence::default(),

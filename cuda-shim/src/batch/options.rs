@@ -37,6 +37,10 @@ impl Default for BatchOptions {
 /// start of the graph, for about a hundred launches a call. It needs a CUDA 12.4 driver and compute
 /// capability 7.0. A context's first batch that may use it loads it, and so waits for the context's
 /// work, and so does the drop of a batch that has used it.
+///
+/// A batch keeps each graph that the device has patched until it is dropped. So the host takes over a
+/// sequence that has needed three, and all new graphs once as many are put aside as
+/// [sequences](BatchOptions::sequences) are remembered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Patching {

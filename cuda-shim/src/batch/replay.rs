@@ -74,7 +74,7 @@ impl Replay {
     pub(super) unsafe fn build(
         Submission { stream, sequence, kernels, args }: &mut Submission<'_>,
         habits: &Habits,
-        style: Style<'_>,
+        style: Style,
     ) -> Result<Self> {
         let mut sheets = None;
         let slot = |(index, (work, _))| match (work, style) {

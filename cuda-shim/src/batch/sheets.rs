@@ -13,9 +13,10 @@ use std::ptr;
 
 use cuda_sys::driver::*;
 
+use super::patcher::Patcher;
 use super::sequence::arguments;
 use super::topology::{Parameters, Topology};
-use crate::error::call;
+use crate::error::{call, refuse};
 use crate::graph::kernel_node;
 use crate::kernel::Function;
 use crate::{LaunchConfig, Node, Result};
@@ -52,13 +53,13 @@ struct Sheet {
 }
 
 pub(super) struct Sheets {
-    patcher: Function,
+    patcher: Patcher,
     all: Vec<Sheet>,
 }
 
 impl Sheets {
-    pub(super) fn new(patcher: &Function) -> Self {
-        Self { patcher: patcher.clone(), all: Vec::new() }
+    pub(super) fn new(patcher: Patcher) -> Self {
+        Self { patcher, all: Vec::new() }
     }
 
     /// Makes room for a launch of a kernel that [`fits`].
@@ -85,7 +86,7 @@ impl Sheets {
     pub(super) unsafe fn open(&mut self, topology: &mut Topology) -> Result<()> {
         for sheet in &mut self.all {
             let args = [sheet.bytes.as_mut_ptr().cast()];
-            let work = Parameters::Kernel(sheet.launch(&self.patcher, &args));
+            let work = Parameters::Kernel(sheet.launch(self.patcher, &args));
             // SAFETY: the caller's promise, and the argument is a whole sheet.
             sheet.node = Node::from_raw(unsafe { topology.add(&work) }?);
         }
@@ -111,6 +112,9 @@ impl Sheets {
             call!(cuGraphKernelNodeSetAttribute(node, ID, (&raw mut value).cast_const()))?;
             value.deviceUpdatableKernelNode.devNode.addr() as u64
         };
+        if handle == 0 {
+            refuse!(Unsupported, "cuGraphKernelNodeSetAttribute", "the driver gave no device node");
+        }
         let entries = self.all[slot.sheet].bytes[slot.entry.into()..].chunks_exact_mut(ENTRY);
         let total = kernel.argument_bytes();
         for (entry, offset) in entries.zip((0..total).step_by(PIECE)) {
@@ -145,7 +149,7 @@ impl Sheets {
     pub(super) unsafe fn flush(&mut self, exec: CUgraphExec) -> Result<()> {
         for sheet in self.all.iter_mut().filter(|sheet| sheet.stale) {
             let args = [sheet.bytes.as_mut_ptr().cast()];
-            let launch = sheet.launch(&self.patcher, &args);
+            let launch = sheet.launch(self.patcher, &args);
             // SAFETY: the caller's promise, and the argument is a whole sheet.
             unsafe { call!(cuGraphExecKernelNodeSetParams(exec, sheet.node.raw(), &launch)) }?;
             sheet.stale = false;
@@ -155,7 +159,7 @@ impl Sheets {
 }
 
 impl Sheet {
-    fn launch(&self, patcher: &Function, args: &[*mut c_void; 1]) -> CUDA_KERNEL_NODE_PARAMS {
-        kernel_node(patcher.raw, &LaunchConfig::for_elements(self.entries as u32, 32), args)
+    fn launch(&self, patcher: Patcher, args: &[*mut c_void; 1]) -> CUDA_KERNEL_NODE_PARAMS {
+        kernel_node(patcher.raw(), &LaunchConfig::for_elements(self.entries as u32, 32), args)
     }
 }

@@ -6,12 +6,15 @@ use std::mem;
 use cuda_sys::driver::cuMemcpyAsync;
 
 use super::habits::Habit;
+use super::patcher::Patcher;
 use super::replay::{Replay, Submission};
 use super::sequence::{Sequence, Work, unpack};
 use super::topology::Style;
 use super::{Batch, Patching, Seen, sheets};
-use crate::kernel::Function;
 use crate::{CaptureStatus, Result, Stream};
+
+/// The most graphs that the device patches for one sequence, so that a restless one leaves room for others.
+const DEVICE_GRAPHS: u8 = 3;
 
 impl Batch {
     /// Queues the work added since the last submission on `stream`, and empties the batch, on
@@ -100,8 +103,8 @@ impl Batch {
         let Self { open, seen, retired, options, patcher, kernels, args, stats, .. } = self;
         let (seen, mut work) = (&mut seen[0], Submission { stream, sequence: open, kernels, args });
         // Each graph that the device patches stays until the batch goes, so their number is bounded.
-        let patcher =
-            patcher.as_ref().filter(|_| !seen.host_only && retired.len() < options.sequences);
+        let has_room = seen.device_graphs < DEVICE_GRAPHS && retired.len() < options.sequences;
+        let patcher = patcher.filter(|_| has_room);
         let is_due = patcher.is_some() && seen.habits.is_due();
         let count = match &mut seen.replay {
             Some(_) if is_due => &mut stats.rebuilds,
@@ -159,7 +162,7 @@ impl Seen {
     ///
     /// # Safety
     /// As [`Replay::build`].
-    unsafe fn build(&mut self, work: &mut Submission<'_>, patcher: Option<&Function>) {
+    unsafe fn build(&mut self, work: &mut Submission<'_>, patcher: Option<Patcher>) {
         let style = match patcher {
             Some(patcher) => Style::Patched(patcher),
             None if work.sequence.has_lanes() => Style::Tied,
@@ -168,9 +171,12 @@ impl Seen {
         // SAFETY: the caller's promise.
         let mut build = |style| unsafe { Replay::build(work, &self.habits, style) }.ok();
         self.replay = build(style);
+        self.device_graphs += u8::from(patcher.is_some() && self.replay.is_some());
         if self.replay.is_none() && !matches!(style, Style::Plain) {
             self.replay = build(Style::Plain);
-            self.host_only |= patcher.is_some() && self.replay.is_some();
+            if patcher.is_some() && self.replay.is_some() {
+                self.device_graphs = DEVICE_GRAPHS;
+            }
         }
         self.refusals = if self.replay.is_some() { 0 } else { self.refusals + 1 };
     }

@@ -5,8 +5,8 @@ use std::{mem, ptr, slice};
 
 use cuda_sys::driver::*;
 
+use super::patcher::Patcher;
 use crate::error::call;
-use crate::kernel::Function;
 use crate::owner::Handle;
 use crate::{Context, Graph, GraphExec, Result, driver_version};
 
@@ -23,12 +23,12 @@ pub(super) enum Parameters {
 /// What a graph has beyond its work and the order that the work needs. It can't have both extras:
 /// one that the device patches must be uploaded, and `cuGraphUpload` can crash on ties.
 #[derive(Clone, Copy)]
-pub(super) enum Style<'a> {
+pub(super) enum Style {
     Plain,
     /// Edges that tie the starts of lanes together, where [`small_grid`] allows.
     Tied,
     /// Nodes whose arguments this kernel patches.
-    Patched(&'a Function),
+    Patched(Patcher),
 }
 
 /// A graph that is being built, in the order that its work was issued.

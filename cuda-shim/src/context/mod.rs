@@ -4,7 +4,7 @@ pub(crate) mod registry;
 pub(crate) mod scope;
 pub(crate) mod state;
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -35,25 +35,11 @@ struct Shared {
     device: Device,
     retain: Option<Retain>,
     /// What the shim owns here, and must destroy before a reset.
-    mortals: Mutex<HashSet<Mortal>>,
-    /// The kernel that batches share, loaded through a [twin](registry::twin).
-    #[cfg(feature = "batch")]
-    patcher: Mutex<Option<crate::kernel::Function>>,
+    mortals: Mutex<BTreeSet<Mortal>>,
 }
 
 impl Shared {
-    fn new(state: &'static State, device: Device, retain: Option<Retain>) -> Self {
-        Self {
-            state,
-            device,
-            retain,
-            mortals: Mutex::default(),
-            #[cfg(feature = "batch")]
-            patcher: Mutex::default(),
-        }
-    }
-
-    fn mortals(&self) -> MutexGuard<'_, HashSet<Mortal>> {
+    fn mortals(&self) -> MutexGuard<'_, BTreeSet<Mortal>> {
         self.mortals.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -178,11 +164,6 @@ impl Context {
     #[inline]
     pub(crate) fn state(&self) -> &'static State {
         self.state
-    }
-
-    #[cfg(feature = "batch")]
-    pub(crate) fn patcher(&self) -> &Mutex<Option<crate::kernel::Function>> {
-        &self.shared.patcher
     }
 
     /// Notes whether the shim owns `mortal`, for a reset to destroy.

@@ -1,7 +1,7 @@
 //! The contexts that are alive, so that all who ask for one share its state.
 
-use std::ptr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::{mem, ptr};
 
 use cuda_sys::driver::*;
 
@@ -56,48 +56,33 @@ fn find(registry: &Registry, wanted: impl Fn(&Shared) -> bool) -> Result<Option<
 /// # Safety
 /// `raw` is a valid handle.
 #[track_caller]
-unsafe fn assemble(raw: CUcontext, device: Device, retain: Option<Retain>) -> Result<Context> {
+unsafe fn insert(
+    registry: &mut Registry,
+    raw: CUcontext,
+    device: Device,
+    retain: Option<Retain>,
+) -> Result<Context> {
     let mut id = 0;
     // SAFETY: the caller's promise.
     unsafe { call!(cuCtxGetId(raw, &mut id)) }?;
     let state = State::take(raw, id)?;
-    Ok(Context { state, shared: Arc::new(Shared::new(state, device, retain)) })
-}
-
-fn insert(registry: &mut Registry, context: Context) -> Context {
+    let shared = Arc::new(Shared { state, device, retain, mortals: Mutex::default() });
     registry.retain(|entry| entry.strong_count() > 0);
-    registry.push(Arc::downgrade(&context.shared));
-    context
+    registry.push(Arc::downgrade(&shared));
+    Ok(Context { state, shared })
 }
 
 #[track_caller]
-fn retain_anew(device: Device) -> Result<Context> {
+fn retain(registry: &mut Registry, device: Device) -> Result<Context> {
+    if let Some(context) = find(registry, |shared| shared.is_primary_of(device))? {
+        return Ok(context);
+    }
     let _relaxed = explained(Relaxed::new())?;
     let mut raw = ptr::null_mut();
     // SAFETY: the pointer is to a local, and the handle that it gets is retained.
     unsafe {
         call!(cuDevicePrimaryCtxRetain(&mut raw, device.raw()))?;
-        assemble(raw, device, Some(Retain(device)))
-    }
-}
-
-#[track_caller]
-fn retain(registry: &mut Registry, device: Device) -> Result<Context> {
-    match find(registry, |shared| shared.is_primary_of(device))? {
-        Some(context) => Ok(context),
-        None => Ok(insert(registry, retain_anew(device)?)),
-    }
-}
-
-/// The same context, sharing nothing with `context` and unknown to the registry. What is made from
-/// it can be kept in `context` without keeping that alive. Its hot calls see no reset.
-#[cfg(feature = "batch")]
-#[track_caller]
-pub(crate) fn twin(context: &Context) -> Result<Context> {
-    match context.shared.retain {
-        Some(_) => retain_anew(context.device()),
-        // SAFETY: whoever lent the context keeps it alive.
-        None => unsafe { assemble(context.raw(), context.device(), None) },
+        insert(registry, raw, device, Some(Retain(device)))
     }
 }
 
@@ -134,7 +119,7 @@ pub(super) unsafe fn borrow(raw: CUcontext) -> Result<Context> {
         }
     }
     // SAFETY: the caller's promise.
-    Ok(insert(&mut registry, unsafe { assemble(raw, device, None) }?))
+    unsafe { insert(&mut registry, raw, device, None) }
 }
 
 /// # Safety
@@ -149,7 +134,9 @@ pub(crate) unsafe fn reset(device: Device) -> Result<()> {
             // SAFETY: the context is alive.
             let _bound = explained(unsafe { Bound::new(shared.state.raw()) })?;
             shared.state.mark_reset();
-            for mortal in shared.mortals().drain() {
+            // A destroy may wait for a callback, whose drops need the lock.
+            let mortals = mem::take(&mut *shared.mortals());
+            for mortal in mortals {
                 // SAFETY: it is alive, and its owner now sees a reset and leaves it alone. If this
                 // fails, the reset ends it anyway.
                 let _ = unsafe { mortal.destroy() };

@@ -89,6 +89,11 @@ impl State {
         self.raw.load(Relaxed)
     }
 
+    /// The driver's id for this life of the context, which it never gives out again.
+    pub(crate) fn id(&self) -> u64 {
+        self.id.load(Relaxed)
+    }
+
     #[inline]
     pub(crate) fn is_strict(&self) -> bool {
         self.word() & STRICT != 0
@@ -125,7 +130,7 @@ impl State {
             // SAFETY: a primary context's handle outlives resets, and whoever lent any other
             // context keeps it alive.
             match unsafe { cuCtxGetId(self.raw(), &mut id) } {
-                CUDA_SUCCESS if id == self.id.load(Relaxed) => return CUDA_SUCCESS,
+                CUDA_SUCCESS if id == self.id() => return CUDA_SUCCESS,
                 CUDA_SUCCESS | CUDA_ERROR_CONTEXT_IS_DESTROYED => self.mark_reset(),
                 other => return other,
             }

@@ -147,7 +147,7 @@ impl Stream {
 
     /// [`Self::way`] for a copy of buffers, which is careful during any capture. If one of pool
     /// memory is captured with no context current, the driver crashes when the graph is updated and
-    /// launched. A count of captures that looks like a default stream binds the context too.
+    /// launched.
     #[inline(always)]
     pub(crate) fn way_to_copy(&self, uses: [Used; 2]) -> Way {
         Way::of(self.word(uses) | any_capture_open())

@@ -71,10 +71,11 @@ pub fn run() -> Result<()> {
 
 /// The calls with which a program's first batch loads its patcher. If one fails, the host patches.
 fn loading_of_patcher(calls: &[String]) -> Result<Range<usize>> {
-    let retain = calls.iter().rposition(|call| call == "cuDevicePrimaryCtxRetain");
-    let last = calls.iter().rposition(|call| call == "cuFuncGetParamInfo");
-    let (retain, last) = retain.zip(last).context("the batch loaded no patcher")?;
-    let first = calls[..retain].iter().rposition(|call| call == "cuCtxGetId");
+    let last = calls.iter().rposition(|call| call == "cuFuncGetParamInfo").unwrap_or(0);
+    let find = |name, end| calls[..end].iter().rposition(|call| call == name);
+    let load = find("cuModuleLoadDataEx", last).context("the batch loaded no patcher")?;
+    // One look for a reset starts the load, and the one before it starts the batch.
+    let first = find("cuCtxGetId", load).and_then(|look| find("cuCtxGetId", look));
     Ok(first.context("the batch did not look for a reset")?..last + 1)
 }
 
