@@ -94,7 +94,9 @@ fn length_that_overflows_is_refused() {
 
 #[test]
 fn out_of_memory_gives_both_sizes_and_later_calls_work() {
-    with_gpu(|gpu| {
+    // A pool may take all the device's memory before it gives up.
+    crate::rig::Process { exclusive: true, ..Default::default() }.run(|| {
+        let gpu = Gpu::new()?;
         let size = 2 * gpu.device().total_memory()?;
         for result in
             // SAFETY: it is refused.

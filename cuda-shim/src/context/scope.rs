@@ -54,6 +54,7 @@ pub(crate) struct Relaxed {
 }
 
 impl Relaxed {
+    #[inline]
     pub(crate) fn new() -> Result<Self, (&'static str, CUresult)> {
         let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: the pointer is to a local.
@@ -64,6 +65,7 @@ impl Relaxed {
 }
 
 impl Drop for Relaxed {
+    #[inline]
     fn drop(&mut self) {
         // SAFETY: the pointer is to a field, which holds a mode that the driver gave.
         let _ = unsafe { cuThreadExchangeStreamCaptureMode(&mut self.before) };

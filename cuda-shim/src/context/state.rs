@@ -90,6 +90,7 @@ impl State {
     }
 
     /// The driver's id for this life of the context, which it never gives out again.
+    #[inline]
     pub(crate) fn id(&self) -> u64 {
         self.id.load(Relaxed)
     }
@@ -147,6 +148,22 @@ impl State {
         }
         match self.probe() {
             CUDA_ERROR_CONTEXT_IS_DESTROYED => from_before_reset(call, noun),
+            status => status.check("cuCtxGetId"),
+        }
+    }
+
+    /// [`Self::verify`] with no call but the driver's if all is well, for a real context.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn verify_inline(&self, call: &'static str, noun: &str) -> Result<()> {
+        if self.word() != 0 || process::in_callback() {
+            return self.verify(call, noun);
+        }
+        let mut id = 0;
+        // SAFETY: as in `probe`.
+        match unsafe { cuCtxGetId(self.raw(), &mut id) } {
+            CUDA_SUCCESS if id == self.id() => Ok(()),
+            CUDA_SUCCESS | CUDA_ERROR_CONTEXT_IS_DESTROYED => self.verify(call, noun),
             status => status.check("cuCtxGetId"),
         }
     }

@@ -72,16 +72,19 @@ impl Stream {
     }
 
     /// Refuses `what` while the stream is capturing, before it can spoil the capture.
+    #[inline(always)]
     #[track_caller]
     pub(crate) fn refuse_capture(&self, call: &'static str, what: &str) -> Result<()> {
-        if self.capture_status()? != CaptureStatus::None {
+        #[cold]
+        #[track_caller]
+        fn capturing(call: &'static str, what: &str) -> Result<()> {
             refuse!(
                 Capturing,
                 call,
                 "the stream is capturing, and {what} can't be captured; do it before or after, or on another stream"
-            );
+            )
         }
-        Ok(())
+        if self.capture_status()? == CaptureStatus::None { Ok(()) } else { capturing(call, what) }
     }
 
     /// Captures the work that `record` queues on this stream, and on streams that wait for it. The

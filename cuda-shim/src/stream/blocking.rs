@@ -17,16 +17,16 @@ pub(crate) struct Blocking<'a> {
 }
 
 impl Stream {
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(super) fn begin_waiting(&self, call: &'static str) -> Result<Blocking<'_>> {
-        self.context().state().verify(call, "stream")?;
+        self.context().state().verify_inline(call, "stream")?;
         deferred::PROMPT.run();
         Ok(Blocking { stream: self, _bound: self.bind_if_default()?, relaxed: None })
     }
 
     /// Starts a call that queues work on `views`, or with none on bare pointers, and then waits.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(crate) fn begin_blocking(
         &self,
@@ -51,7 +51,7 @@ impl Stream {
 
 impl Blocking<'_> {
     /// Waits for the stream. Nothing may come between the work and this wait, not even an error.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(crate) fn finish(mut self) -> Result<()> {
         if self.relaxed.is_none() {
