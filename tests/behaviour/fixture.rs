@@ -33,8 +33,12 @@ impl Gpu {
     }
 
     pub fn on(device: usize) -> Result<Self> {
-        let context = Device::get(device)?.primary_context()?;
-        let (stream, module) = (Stream::new(&context)?, cushim::kernels::load(&context)?);
+        Self::with(cushim::kernels::load(&Device::get(device)?.primary_context()?)?)
+    }
+
+    /// `module` holds the shared kernels.
+    pub fn with(module: Module) -> Result<Self> {
+        let (context, stream) = (module.context().clone(), Stream::new(module.context())?);
         let (add, mix) = (module.kernel("add")?.bind()?, module.kernel("mix")?.bind()?);
         Ok(Self { spin: module.kernel("spin")?.bind()?, add, mix, context, stream, module })
     }

@@ -24,8 +24,9 @@ struct Worker {
 }
 
 impl Worker {
-    fn new() -> Result<Self> {
-        let gpu = Gpu::new()?;
+    fn new(kernels: &Module) -> Result<Self> {
+        // SAFETY: the module is kept until its context has been reset.
+        let gpu = Gpu::with(unsafe { Module::borrow_raw(kernels.context(), kernels.raw()) })?;
         let context = &gpu.context;
         Ok(Self {
             other: Stream::new(context)?,
@@ -111,13 +112,15 @@ fn stress(operations: u64, resets: u64) -> Result<()> {
     let free = device.free_memory()?;
     let (mut stale, mut resident) = (Vec::new(), Vec::new());
     for round in 0..resets {
+        // One load for all threads: the driver itself leaks a little on each load of PTX.
+        let kernels = &cushim::kernels::load(&device.primary_context()?)?;
         // Each thread drops another's objects from before the reset, amid the live work.
         stale = thread::scope(|scope| {
             let spawn = |index| {
                 let mut old: Option<Worker> = stale.pop();
                 scope.spawn(move || {
                     let (mut worker, mut random) =
-                        (Worker::new()?, Rng::with_seed(round * THREADS + index));
+                        (Worker::new(kernels)?, Rng::with_seed(round * THREADS + index));
                     for step in 0..operations / resets / THREADS {
                         worker.step(&mut random)?;
                         if let Some(mut old) = old.take_if(|_| step == 10) {

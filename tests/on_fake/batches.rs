@@ -157,6 +157,26 @@ fn each_life_of_a_context_loads_the_patcher_once_and_never_unloads_it() {
 }
 
 #[test]
+fn threads_that_race_load_one_patcher() {
+    on_fake(
+        |_| (),
+        || {
+            let (context, start) = (Device::get(0)?.primary_context()?, std::sync::Barrier::new(8));
+            let loads = || {
+                start.wait();
+                let calls = cuda_fake::trace(|| drop(Batch::new(&context)));
+                calls.iter().filter(|call| call.name == "cuModuleLoadData").count()
+            };
+            let all = std::thread::scope(|scope| {
+                [(); 8].map(|()| scope.spawn(loads)).map(|thread| thread.join().unwrap())
+            });
+            assert_eq!(all.iter().sum::<usize>(), 1);
+            Ok(())
+        },
+    );
+}
+
+#[test]
 fn sequence_that_is_refused_again_and_again_leaves_the_device_to_others() {
     on_fake(
         |_| (),

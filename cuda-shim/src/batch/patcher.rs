@@ -5,17 +5,20 @@
 
 use std::collections::BTreeMap;
 use std::ptr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use cuda_sys::driver::CUfunction;
 
-use crate::error::refuse;
-use crate::{Context, Module, Result, process};
+use crate::error::{call, refuse};
+use crate::{Context, Result, process};
 
 const CALL: &str = "batch";
 
-/// By a context's handle: the id of its latest life that had a patcher, and that patcher.
-static LOADED: Mutex<BTreeMap<usize, (u64, Patcher)>> = Mutex::new(BTreeMap::new());
+/// The id of a context's life, and that life's patcher.
+type Slot = Mutex<Option<(u64, Patcher)>>;
+
+/// By a context's handle. Each has its own lock, so that no load waits for another context's work.
+static SLOTS: Mutex<BTreeMap<usize, Arc<Slot>>> = Mutex::new(BTreeMap::new());
 
 /// Valid for as long as the context that it was asked for.
 #[derive(Clone, Copy)]
@@ -26,21 +29,25 @@ impl Patcher {
     #[track_caller]
     pub(super) fn of(context: &Context) -> Result<Self> {
         // This refuses a forked child, in which a thread that no longer exists may hold the lock.
-        context.state().verify(CALL, "context")?;
-        let (key, life) = (context.raw().addr(), context.state().id());
-        let loaded = || LOADED.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(&(_, patcher)) = loaded().get(&key).filter(|(id, _)| *id == life) {
-            return Ok(patcher);
+        let _scope = context.enter(CALL, "context")?;
+        let mut slots = SLOTS.lock().unwrap_or_else(PoisonError::into_inner);
+        let slot = Arc::clone(slots.entry(context.raw().addr()).or_default());
+        drop(slots);
+        let (mut slot, life) =
+            (slot.lock().unwrap_or_else(PoisonError::into_inner), context.state().id());
+        match *slot {
+            Some((id, patcher)) if id == life => Ok(patcher),
+            // SAFETY: the scope holds the context.
+            _ => Ok(slot.insert((life, unsafe { Self::load(context) }?)).1),
         }
-        // The lock is free meanwhile, since a load waits and runs others' drops. Threads that race
-        // each keep the copy that they load.
-        let patcher = Self::load(context)?;
-        loaded().insert(key, (life, patcher));
-        Ok(patcher)
     }
 
+    /// It makes the driver's calls itself, since a `Module`'s may run others' drops under the lock.
+    ///
+    /// # Safety
+    /// `context` is alive and current.
     #[track_caller]
-    fn load(context: &Context) -> Result<Self> {
+    unsafe fn load(context: &Context) -> Result<Self> {
         process::require_driver(12040, CALL, "patching on the device")?;
         let device = context.device();
         if let (major @ ..7, minor) = device.compute_capability()? {
@@ -50,11 +57,16 @@ impl Patcher {
                 "patching on the device needs compute capability 7.0, and {device} has {major}.{minor}"
             );
         }
-        // SAFETY: the text is valid PTX.
-        let module = unsafe { Module::load(context, include_str!("patcher.ptx")) }
-            .map_err(|error| error.about("loading the kernel that patches on the device"))?;
-        let raw = module.kernel("cushim_patch_arguments")?.raw();
-        let _ends_with_the_context = module.into_raw();
+        let text = concat!(include_str!("patcher.ptx"), "\0");
+        let (mut module, mut raw) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the caller's promise. The text is PTX that ends with a NUL, and the other pointers
+        // are to locals.
+        unsafe {
+            call!(cuModuleLoadData(&mut module, text.as_ptr().cast())).and_then(|()| {
+                call!(cuModuleGetFunction(&mut raw, module, c"cushim_patch_arguments".as_ptr()))
+            })
+        }
+        .map_err(|error| error.about("loading the kernel that patches on the device"))?;
         Ok(Self(raw.expose_provenance()))
     }
 

@@ -71,12 +71,11 @@ pub fn run() -> Result<()> {
 
 /// The calls with which a program's first batch loads its patcher. If one fails, the host patches.
 fn loading_of_patcher(calls: &[String]) -> Result<Range<usize>> {
-    let last = calls.iter().rposition(|call| call == "cuFuncGetParamInfo").unwrap_or(0);
-    let find = |name, end| calls[..end].iter().rposition(|call| call == name);
-    let load = find("cuModuleLoadDataEx", last).context("the batch loaded no patcher")?;
-    // One look for a reset starts the load, and the one before it starts the batch.
-    let first = find("cuCtxGetId", load).and_then(|look| find("cuCtxGetId", look));
-    Ok(first.context("the batch did not look for a reset")?..last + 1)
+    let load = calls.iter().position(|call| call == "cuModuleLoadData");
+    let load = load.context("the batch loaded no patcher")?;
+    let first = calls[..load].iter().rposition(|call| call == "cuCtxGetId");
+    // The lookup of its kernel follows the load.
+    Ok(first.context("the batch did not look for a reset")?..load + 2)
 }
 
 impl Fake {
