@@ -38,6 +38,9 @@ struct CUfunc_st;
 struct CUgraphExec_st;
 struct CUgraphNode_st;
 struct CUgraph_st;
+struct CUgreenCtx_st;
+struct CUkern_st;
+struct CUlib_st;
 struct CUmemPoolHandle_st;
 struct CUmod_st;
 struct CUstream_st;
@@ -110,6 +113,24 @@ struct DLManagedTensorVersioned;
 
 /// Thread block clusters.
 #define CUSHIM_FEATURE_CLUSTER_LAUNCH 7
+
+/// Reserving addresses and mapping memory into them.
+#define CUSHIM_FEATURE_VIRTUAL_MEMORY 8
+
+/// Exporting and importing physical memory by file descriptor.
+#define CUSHIM_FEATURE_MEMORY_SHARING 9
+
+/// Exporting and importing pools by file descriptor.
+#define CUSHIM_FEATURE_POOL_SHARING 10
+
+/// Tensor maps.
+#define CUSHIM_FEATURE_TENSOR_MAPS 11
+
+/// Green contexts.
+#define CUSHIM_FEATURE_GREEN_CONTEXTS 12
+
+/// Writing a value from a stream, and waiting for one.
+#define CUSHIM_FEATURE_STREAM_VALUES 13
 
 /// Stands for the host where a device's number is expected.
 #define CUSHIM_CPU (-1)

@@ -15,6 +15,7 @@
 #error "cuda_shim.hpp needs C++17; pass -std=c++17, or use cuda_shim.h"
 #endif
 
+#include "cuda_shim/arguments.hpp"
 #include "cuda_shim/barrier.hpp"
 #include "cuda_shim/batch.hpp"
 #include "cuda_shim/buffer.hpp"
@@ -22,7 +23,11 @@
 #include "cuda_shim/exchange.hpp"
 #include "cuda_shim/graph.hpp"
 #include "cuda_shim/image.hpp"
+#include "cuda_shim/jit.hpp"
+#include "cuda_shim/library.hpp"
 #include "cuda_shim/module.hpp"
 #include "cuda_shim/pointer_info.hpp"
+#include "cuda_shim/tensor_map.hpp"
+#include "cuda_shim/virtual_memory.hpp"
 
 #endif

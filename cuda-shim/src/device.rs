@@ -30,6 +30,18 @@ pub enum Feature {
     CooperativeLaunch,
     /// Thread block clusters.
     ClusterLaunch,
+    /// Reserving addresses and mapping memory into them.
+    VirtualMemory,
+    /// Exporting and importing physical memory by file descriptor.
+    MemorySharing,
+    /// Exporting and importing pools by file descriptor.
+    PoolSharing,
+    /// Tensor maps.
+    TensorMaps,
+    /// Green contexts.
+    GreenContexts,
+    /// Writing a value from a stream, and waiting for one.
+    StreamValues,
 }
 
 impl Feature {
@@ -50,6 +62,22 @@ impl Feature {
                 (CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, "cooperative launches")
             }
             Self::ClusterLaunch => (CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, "cluster launches"),
+            Self::VirtualMemory => {
+                (CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, "virtual memory")
+            }
+            Self::MemorySharing => (
+                CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED,
+                "sharing memory by file descriptor",
+            ),
+            Self::PoolSharing => (
+                CU_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES,
+                "sharing pools by file descriptor",
+            ),
+            Self::TensorMaps => (CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED, "tensor maps"),
+            Self::GreenContexts => (CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, "green contexts"),
+            Self::StreamValues => {
+                (CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, "stream memory operations")
+            }
         }
     }
 }
@@ -182,7 +210,13 @@ impl Device {
     /// Whether the device has `feature`.
     #[track_caller]
     pub fn supports(self, feature: Feature) -> Result<bool> {
-        Ok(self.attribute(feature.attribute_and_name().0)? != 0)
+        let value = self.attribute(feature.attribute_and_name().0)?;
+        Ok(match feature {
+            Feature::PoolSharing => value as u32 & CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR.0 != 0,
+            // No attribute tells, and the calls are from CUDA 12.5.
+            Feature::GreenContexts => driver::driver_version()? >= 12050,
+            _ => value != 0,
+        })
     }
 
     #[track_caller]

@@ -46,12 +46,15 @@ mod graph;
 mod handle;
 #[cfg(feature = "image")]
 pub mod image;
+#[cfg(feature = "jit")]
+pub mod jit;
 mod kernel;
 mod memory;
 mod module;
 mod poll;
 mod process;
 mod stream;
+mod virtual_memory;
 
 pub use bytemuck;
 pub use cuda_sys as sys;
@@ -68,16 +71,15 @@ pub use self::exchange::arrow;
 #[cfg(feature = "dlpack")]
 pub use self::exchange::dlpack;
 pub use self::graph::{CaptureMode, CaptureStatus, Graph, GraphExec, Node, Refusal, Update};
-pub use self::kernel::{
-    Dim3, Kernel, KernelArgs, LaunchConfig, LaunchOptions, Occupancy, TensorMap, Untyped,
-};
+pub use self::kernel::*;
 pub use self::memory::{
     Access, Advice, Allocator, Buffer, DevicePtr, IpcEvent, IpcMemory, Location, MemoryKind,
     PinnedOptions, PointerInfo, Pool, PoolUsage, Processor, RawParts, Rectangle, View, ViewMut,
 };
-pub use self::module::Module;
+pub use self::module::*;
 #[cfg(feature = "future")]
 pub use self::stream::Completion;
 pub use self::stream::{Barrier, Stream, StreamOptions};
+pub use self::virtual_memory::*;
 
 const _: () = assert!(size_of::<Result<()>>() == size_of::<usize>());

@@ -16,6 +16,12 @@ enum class feature {
     pageable_memory_access = CUSHIM_FEATURE_PAGEABLE_MEMORY_ACCESS,
     cooperative_launch = CUSHIM_FEATURE_COOPERATIVE_LAUNCH,
     cluster_launch = CUSHIM_FEATURE_CLUSTER_LAUNCH,
+    virtual_memory = CUSHIM_FEATURE_VIRTUAL_MEMORY,
+    memory_sharing = CUSHIM_FEATURE_MEMORY_SHARING,
+    pool_sharing = CUSHIM_FEATURE_POOL_SHARING,
+    tensor_maps = CUSHIM_FEATURE_TENSOR_MAPS,
+    green_contexts = CUSHIM_FEATURE_GREEN_CONTEXTS,
+    stream_values = CUSHIM_FEATURE_STREAM_VALUES,
 };
 
 struct compute_capability {

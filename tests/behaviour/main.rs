@@ -5,6 +5,7 @@ mod live_heap;
 #[path = "../runner/mod.rs"]
 mod runner;
 
+mod argument_lists;
 mod bare_pointers;
 mod barriers;
 mod batch_attributes;
@@ -25,6 +26,7 @@ mod graphs;
 mod images;
 mod ipc;
 mod launches;
+mod libraries;
 mod memory;
 mod modules;
 mod order;
@@ -33,5 +35,8 @@ mod process;
 mod releases;
 mod reset;
 mod runtime_reset;
+mod sharing;
 mod streams;
 mod stress;
+mod tensor_maps;
+mod virtual_memory;

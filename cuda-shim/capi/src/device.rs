@@ -26,6 +26,18 @@ pub const CUSHIM_FEATURE_PAGEABLE_MEMORY_ACCESS: c_int = 5;
 pub const CUSHIM_FEATURE_COOPERATIVE_LAUNCH: c_int = 6;
 /// Thread block clusters.
 pub const CUSHIM_FEATURE_CLUSTER_LAUNCH: c_int = 7;
+/// Reserving addresses and mapping memory into them.
+pub const CUSHIM_FEATURE_VIRTUAL_MEMORY: c_int = 8;
+/// Exporting and importing physical memory by file descriptor.
+pub const CUSHIM_FEATURE_MEMORY_SHARING: c_int = 9;
+/// Exporting and importing pools by file descriptor.
+pub const CUSHIM_FEATURE_POOL_SHARING: c_int = 10;
+/// Tensor maps.
+pub const CUSHIM_FEATURE_TENSOR_MAPS: c_int = 11;
+/// Green contexts.
+pub const CUSHIM_FEATURE_GREEN_CONTEXTS: c_int = 12;
+/// Writing a value from a stream, and waiting for one.
+pub const CUSHIM_FEATURE_STREAM_VALUES: c_int = 13;
 
 /// A device's UUID.
 #[repr(C)]
@@ -143,6 +155,12 @@ pub extern "C" fn cushim_device_supports(device: c_int, feature: c_int, out: Out
             CUSHIM_FEATURE_PAGEABLE_MEMORY_ACCESS => Feature::PageableMemoryAccess,
             CUSHIM_FEATURE_COOPERATIVE_LAUNCH => Feature::CooperativeLaunch,
             CUSHIM_FEATURE_CLUSTER_LAUNCH => Feature::ClusterLaunch,
+            CUSHIM_FEATURE_VIRTUAL_MEMORY => Feature::VirtualMemory,
+            CUSHIM_FEATURE_MEMORY_SHARING => Feature::MemorySharing,
+            CUSHIM_FEATURE_POOL_SHARING => Feature::PoolSharing,
+            CUSHIM_FEATURE_TENSOR_MAPS => Feature::TensorMaps,
+            CUSHIM_FEATURE_GREEN_CONTEXTS => Feature::GreenContexts,
+            CUSHIM_FEATURE_STREAM_VALUES => Feature::StreamValues,
             _ => return Err(unknown("feature", feature, "CUSHIM_FEATURE")),
         })
     })

@@ -34,13 +34,19 @@ pub mod ipc;
 pub mod managed;
 pub mod pointer_info;
 pub mod pool;
+pub mod pool_sharing;
+pub mod virtual_memory;
 
 pub mod image;
+pub mod jit;
+pub mod kernel_library;
 pub mod module;
 pub mod names;
 
+pub mod arguments;
 pub mod kernel;
 pub mod launch;
+pub mod tensor_map;
 
 pub mod graph;
 pub mod graph_exec;

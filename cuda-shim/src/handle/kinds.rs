@@ -50,6 +50,7 @@ macro_rules! kinds {
 kinds! {
     Stream:           cuStreamDestroy,     Waits::Never, AtReset::Destroyed;
     Event:            cuEventDestroy,      Waits::Never, AtReset::Destroyed;
+    GreenContext:     cuGreenCtxDestroy,   Waits::Maybe, AtReset::ReleaseFirst(2);
     Module:           cuModuleUnload,      Waits::Maybe, AtReset::Destroyed;
     Graph:            cuGraphDestroy,      Waits::Maybe, AtReset::Survives;
     GraphExec:        cuGraphExecDestroy,  Waits::Maybe, AtReset::ReleaseFirst(0);

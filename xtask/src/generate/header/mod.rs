@@ -14,13 +14,16 @@ use super::{Files, files_under};
 const SOURCES: &str = "cuda-shim/capi/src";
 
 /// What `CUstream` and the like point to. Naming the tags needs no CUDA header, and no cast.
-const DRIVER_TAGS: [&str; 9] = [
+const DRIVER_TAGS: [&str; 12] = [
     "CUctx_st",
     "CUevent_st",
     "CUfunc_st",
     "CUgraphExec_st",
     "CUgraphNode_st",
     "CUgraph_st",
+    "CUgreenCtx_st",
+    "CUkern_st",
+    "CUlib_st",
     "CUmemPoolHandle_st",
     "CUmod_st",
     "CUstream_st",
@@ -57,10 +60,9 @@ fn for_cbindgen(name: &Path, source: &str) -> Result<String> {
     if name == Path::new("boundary.rs") || name == Path::new(handle_calls::DEFINITION) {
         return Ok(String::new());
     }
-    if name == Path::new("objects.rs") {
-        return replace(source, r"pub type (\w+) = .*;", "pub struct $1;");
-    }
-    let source = replace(source, r"\bOut<([^<>]+)>", "*mut $1")?;
+    let source =
+        replace(source, r"pub type (cushim_\w+) = (cuda_shim|crate)::.*;", "pub struct $1;")?;
+    let source = replace(&source, r"\bOut<([^<>]+)>", "*mut $1")?;
     let source = replace(&source, r"\bNew<([^<>]+)>", "*mut *mut $1")?;
     let topic = source.lines().map_while(|line| line.strip_prefix("//! "));
     let topic: String = topic.map(|line| format!("/// {TOPIC}{line}\n")).collect();

@@ -1,0 +1,1 @@
+//! Pools shared between processes.
