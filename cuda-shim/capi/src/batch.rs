@@ -163,9 +163,10 @@ pub unsafe extern "C" fn cushim_batch_launch_with(
 ) -> c_int {
     // SAFETY: C passes the address of each argument, and a struct that has its size, or null.
     run(|| unsafe {
-        let options = sized::read("options", options)?;
-        let (args, config) = (array("args", args, arg_count)?, need!(config).as_rust());
-        need!(batch).launch_raw_with(&need!(kernel).inner, config, options.as_rust(), args)
+        sized::with("options", options, |options| {
+            let (args, config) = (array("args", args, arg_count)?, need!(config).as_rust());
+            need!(batch).launch_raw_with(&need!(kernel).inner, config, options.as_rust(), args)
+        })
     })
 }
 

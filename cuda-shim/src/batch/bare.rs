@@ -94,12 +94,11 @@ impl Batch {
         let Some((plan, side)) = plan_fill(to, pitch, width, height, pattern)? else {
             return Ok(());
         };
-        let id = allocation(&side)?;
-        host_room(CALL, self.open.push_fill(plan.steps(), id))?;
-        // The first row has been added, so a failure now must stop the submission.
-        let pushed = plan.row_copies().try_for_each(|copy| self.open.push_rectangle(copy, [id; 2]));
-        self.refuse_later(pushed);
-        Ok(())
+        let (id, before) = (allocation(&side)?, self.open.mark());
+        let pushed = self.open.push_fill(plan.steps(), id).and_then(|()| {
+            plan.row_copies().try_for_each(|copy| self.open.push_rectangle(copy, [id; 2]))
+        });
+        host_room(CALL, pushed).inspect_err(|_| self.open.rewind(before))
     }
 
     /// Refuses views that the batch can't copy between, and gives their allocations.

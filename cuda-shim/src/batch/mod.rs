@@ -26,6 +26,7 @@ mod trial;
 use std::collections::TryReserveError;
 use std::ffi::c_void;
 use std::fmt;
+use std::panic::Location;
 
 use bytemuck::Pod;
 
@@ -48,7 +49,9 @@ use crate::{
 };
 
 const CALL: &str = "batch";
-const KNOWN: usize = 32;
+/// A model's step has dozens of kernels. A batch finds this many with no search, and holds on to as
+/// many more than its sequences name, which a loop through many short ones soon names again.
+const KNOWN: usize = 128;
 
 /// Collects launches, fills, copies, events and library calls, and submits them as one graph once they repeat.
 ///
@@ -224,6 +227,7 @@ impl Batch {
     }
 
     /// [`Self::launch`] with options. They are part of the sequence, so other options make another one.
+    #[inline(always)]
     #[track_caller]
     pub fn launch_with<A: KernelArgs>(
         &mut self,
@@ -232,14 +236,14 @@ impl Batch {
         options: &LaunchOptions,
         args: A,
     ) -> Result<()> {
-        // SAFETY: the tuple gives a pointer to each of its fields, and `bind` has compared the sizes.
-        unsafe { self.launch_raw_with(kernel, config, options, args.pointers().as_ref()) }
+        self.with_options_ahead(options, |batch| batch.launch(kernel, config, args))
     }
 
     /// [`Self::launch_raw`] with options.
     ///
     /// # Safety
     /// As [`Self::launch_raw`].
+    #[inline(always)]
     #[track_caller]
     pub unsafe fn launch_raw_with<A>(
         &mut self,
@@ -248,13 +252,24 @@ impl Batch {
         options: &LaunchOptions,
         args: &[*mut c_void],
     ) -> Result<()> {
-        let before = self.open.mark();
-        if *options != LaunchOptions::NONE {
-            host_room(CALL, self.open.push_options(options))?;
-        }
         // SAFETY: the caller's promise.
-        let added = unsafe { self.launch_raw(kernel, config, args) };
-        added.inspect_err(|_| self.open.rewind(before))
+        self.with_options_ahead(options, |batch| unsafe { batch.launch_raw(kernel, config, args) })
+    }
+
+    /// Adds `options` and then the `launch` that they are for, or neither.
+    #[inline(always)]
+    #[track_caller]
+    fn with_options_ahead(
+        &mut self,
+        options: &LaunchOptions,
+        launch: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let (before, caller) = (self.open.mark(), Location::caller());
+        host_room(CALL, self.open.push_options(options))?;
+        launch(self).map_err(|error| {
+            self.open.rewind(before);
+            error.at(caller)
+        })
     }
 
     /// Whether a launch of `kernel` can be added with no more checks.

@@ -28,6 +28,8 @@ pub(super) const RECORD: u64 = 8;
 pub(super) const WAIT: u64 = 9;
 /// Which of the sequence's own records is waited for.
 pub(super) const WAIT_OWN: u64 = 10;
+/// The next launch is a dependent one, with no other option. Whole sequences are, so it takes one word.
+pub(super) const DEPENDENT: u64 = 11;
 pub(super) const TAG_BITS: u32 = 4;
 
 pub(super) const CONFIG_WORDS: usize = 4;
@@ -91,6 +93,7 @@ impl Sequence {
         self.records.clear();
     }
 
+    #[inline(always)]
     pub(super) fn mark(&self) -> Mark {
         Mark([self.shape.len(), self.values.len(), self.records.len()])
     }
@@ -262,7 +265,20 @@ impl Sequence {
     }
 
     /// Gives options to the launch that the caller adds next, or else rewinds.
+    #[inline(always)]
     pub(super) fn push_options(&mut self, options: &LaunchOptions) -> Result<(), TryReserveError> {
+        match options {
+            &LaunchOptions::NONE => Ok(()),
+            _ if *options == LaunchOptions::new().dependent() => {
+                self.reserve(1, 0)?;
+                self.shape.push(DEPENDENT);
+                Ok(())
+            }
+            _ => self.push_all_options(options),
+        }
+    }
+
+    fn push_all_options(&mut self, options: &LaunchOptions) -> Result<(), TryReserveError> {
         self.reserve(LaunchOptions::FIELDS, 0)?;
         self.shape.extend(options.to_fields().map(|field| u64::from(field) << TAG_BITS | OPTION));
         Ok(())

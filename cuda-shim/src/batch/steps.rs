@@ -38,18 +38,22 @@ pub(super) struct Launch<'a> {
     pub(super) kernel: &'a Function,
     /// Its configuration, then its arguments.
     pub(super) values: &'a [u64],
-    options: Option<&'a [u64; LaunchOptions::FIELDS]>,
+    /// The words ahead of it in the shape: none, a [`DEPENDENT`], or an [`OPTION`] for each field.
+    options: &'a [u64],
 }
 
 impl Launch<'_> {
     #[inline]
     pub(super) fn options(&self) -> Option<LaunchOptions> {
-        self.options.map(options_of)
+        (!self.options.is_empty()).then(|| options_of(self.options))
     }
 }
 
-fn options_of(words: &[u64; LaunchOptions::FIELDS]) -> LaunchOptions {
-    LaunchOptions::from_fields(words.map(|word| (word >> TAG_BITS) as u32))
+fn options_of(words: &[u64]) -> LaunchOptions {
+    match words.first_chunk() {
+        Some(fields) => LaunchOptions::from_fields(fields.map(|word| (word >> TAG_BITS) as u32)),
+        None => LaunchOptions::new().dependent(),
+    }
 }
 
 pub(super) enum Step<'a> {
@@ -74,7 +78,9 @@ impl Sequence {
     }
 
     pub(super) fn has_only_launches(&self) -> bool {
-        self.shape.iter().all(|&word| matches!(split(word).0, LAUNCH | OPTION | LANE | JOIN))
+        self.shape
+            .iter()
+            .all(|&word| matches!(split(word).0, LAUNCH | OPTION | DEPENDENT | LANE | JOIN))
     }
 
     /// Whether two lanes have work between the same two joins, so that its graph is not one chain.
@@ -136,11 +142,11 @@ impl<'a> Iterator for Steps<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Step<'a>> {
-        let mut options = None;
-        if split(*self.shape.first()?).0 == OPTION {
-            let (fields, rest) = self.shape.split_first_chunk()?;
-            (options, self.shape) = (Some(fields), rest);
-        }
+        let options = match split(*self.shape.first()?).0 {
+            OPTION => self.shape.split_off(..LaunchOptions::FIELDS)?,
+            DEPENDENT => self.shape.split_off(..1)?,
+            _ => &[],
+        };
         let (tag, detail) = split(*self.shape.split_off_first()?);
         let values = &self.values[self.start..];
         let (work, words) = match tag {

@@ -11,7 +11,7 @@ use super::replay::{Replay, Submission};
 use super::seen::DEVICE_GRAPHS;
 use super::sequence::{Sequence, copy_words};
 use super::steps::Work;
-use super::{Batch, CALL, Miss, Patching, patch_table};
+use super::{Batch, CALL, KNOWN, Miss, Patching, patch_table};
 use crate::context::scope::Scope;
 use crate::error::refuse;
 use crate::{CaptureStatus, Result, Status, Stream};
@@ -184,7 +184,7 @@ impl Batch {
         }
         self.chains.kernel_ids().for_each(|id| _ = named.insert(id));
         self.kernels.retain(|id, _| named.contains(id));
-        self.prune_at = 2 * self.kernels.len() + 16;
+        self.prune_at = 2 * self.kernels.len() + KNOWN;
         self.known.fill(0);
     }
 }
