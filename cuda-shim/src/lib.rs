@@ -72,10 +72,7 @@ pub use self::exchange::arrow;
 pub use self::exchange::dlpack;
 pub use self::graph::{CaptureMode, CaptureStatus, Graph, GraphExec, Node, Refusal, Update};
 pub use self::kernel::*;
-pub use self::memory::{
-    Access, Advice, Allocator, Buffer, DevicePtr, IpcEvent, IpcMemory, Location, MemoryKind,
-    PinnedOptions, PointerInfo, Pool, PoolUsage, Processor, RawParts, Rectangle, View, ViewMut,
-};
+pub use self::memory::*;
 pub use self::module::*;
 #[cfg(feature = "future")]
 pub use self::stream::Completion;

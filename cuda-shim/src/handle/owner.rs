@@ -21,6 +21,8 @@ pub(crate) struct Owner {
     /// Waits for the work that still uses the handle.
     wait: Option<Wait>,
     given_up: AtomicBool,
+    /// What the handle depends on. It is dropped after the release, however late that is made.
+    parent: Option<Arc<dyn Send + Sync>>,
 }
 
 type Wait = Box<dyn Fn() -> Result<(), Later> + Send + Sync>;
@@ -51,8 +53,8 @@ impl Owner {
 
     /// Keeps the context alive, and releases nothing.
     pub(crate) fn borrowed(context: &Context, raw: u64) -> Self {
-        let given_up = AtomicBool::new(false);
-        Self { context: context.clone(), raw, duty: Duty::Nothing, wait: None, given_up }
+        let (context, given_up) = (context.clone(), AtomicBool::new(false));
+        Self { context, raw, duty: Duty::Nothing, wait: None, given_up, parent: None }
     }
 
     #[inline]
@@ -73,6 +75,12 @@ impl Owner {
     /// Makes an owner that releases nothing drop `value` instead.
     pub(crate) fn keep(&mut self, value: Box<dyn Send + Sync>) {
         self.duty = Duty::Drop(value);
+    }
+
+    /// Keeps `parent`, which holds no user's value, until the handle has been released.
+    pub(crate) fn outlived_by(mut self, parent: Arc<dyn Send + Sync>) -> Self {
+        self.parent = Some(parent);
+        self
     }
 
     /// Makes pool memory be freed in the order of `stream`, which is of the same context.

@@ -176,7 +176,7 @@ impl<T: Pod> Buffer<T> {
             Allocator::Pinned => Some(Kind::PinnedMemory),
             Allocator::Registered => Some(Kind::RegisteredMemory),
             Allocator::Ipc => Some(Kind::IpcMemory),
-            Allocator::Foreign => None,
+            Allocator::Foreign | Allocator::Virtual => None,
         };
         // SAFETY: the caller's promise.
         unsafe {
@@ -217,7 +217,7 @@ impl<T: Pod> Buffer<T> {
     }
 }
 
-pub(super) fn out_of_memory(error: Error, size: usize, device: Device) -> Error {
+pub(crate) fn out_of_memory(error: Error, size: usize, device: Device) -> Error {
     if !error.is(CUDA_ERROR_OUT_OF_MEMORY) {
         return error;
     }

@@ -3,6 +3,7 @@
 mod allocate;
 mod bare;
 mod buffer;
+mod captured;
 mod copy;
 mod directional;
 mod fill;
@@ -18,19 +19,24 @@ mod pool;
 mod ptr;
 mod raw_parts;
 mod rectangle;
+mod staging;
+mod stream_ordered;
+mod transfer;
 mod view;
 
+pub(crate) use self::allocate::out_of_memory;
 pub use self::allocate::{Access, PinnedOptions};
 #[cfg(feature = "batch")]
 pub(crate) use self::bare::{Side, plan_copy, plan_fill};
 pub use self::buffer::Buffer;
+pub(crate) use self::captured::*;
 #[cfg(feature = "batch")]
 pub(crate) use self::copy::bytes_to_copy;
 #[cfg(feature = "batch")]
 pub(crate) use self::fill_plan::{Fill, FillPlan, FillStep, Row};
 pub use self::ipc::{IpcEvent, IpcMemory};
 pub use self::location::{Location, MemoryKind};
-pub use self::managed::{Advice, Processor};
+pub use self::managed::*;
 pub use self::pointer_info::PointerInfo;
 pub use self::pool::{Pool, PoolUsage};
 pub use self::ptr::DevicePtr;
@@ -38,4 +44,5 @@ pub use self::raw_parts::{Allocator, RawParts};
 pub use self::rectangle::Rectangle;
 #[cfg(feature = "batch")]
 pub(crate) use self::rectangle::RectangleCopy;
+pub use self::transfer::*;
 pub use self::view::{View, ViewMut};

@@ -267,12 +267,13 @@ impl Stream {
     /// Refuses memory on which queued work would not be safe.
     #[track_caller]
     fn require_plain_device(&self, call: &'static str, origin: &Origin) -> Result<()> {
-        if origin.allocator == Allocator::Device && ptr::eq(origin.state, self.state()) {
+        let is_plain = matches!(origin.allocator, Allocator::Device | Allocator::Virtual);
+        if is_plain && ptr::eq(origin.state, self.state()) {
             return Ok(());
         }
         origin.state.check(call, "buffer")?;
         let because = match (origin.location, origin.allocator) {
-            (Location::Device(_), Allocator::Device) => " is of another context",
+            (Location::Device(_), _) if is_plain => " is of another context",
             (Location::Device(_), Allocator::Pool) => " is from a pool",
             (Location::Device(_), _) => " is borrowed",
             _ => " is not one",

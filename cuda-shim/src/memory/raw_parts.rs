@@ -27,6 +27,9 @@ pub enum Allocator {
     Managed,
     /// `cuIpcOpenMemHandle`, released by `cuIpcCloseMemHandle`.
     Ipc,
+    /// `cuMemMap`, for a [`GrowingBuffer`](super::GrowingBuffer). No one call releases it, so it
+    /// can't be adopted, and it leaks if it is given up.
+    Virtual,
 }
 
 /// A [`Buffer`] taken apart.
