@@ -10,6 +10,7 @@ mod runner;
 mod batch_steps;
 mod batches;
 mod budgets;
+mod kernels;
 mod limited;
 mod order;
 mod releases;

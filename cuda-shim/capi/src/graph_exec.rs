@@ -23,7 +23,7 @@ pub const CUSHIM_UPDATE_REFUSED_PARAMETERS: c_int = 4;
 /// The driver refused for another reason.
 pub const CUSHIM_UPDATE_REFUSED_OTHER: c_int = 5;
 
-fn outcome(update: Update) -> c_int {
+pub(crate) fn outcome(update: Update) -> c_int {
     match update {
         Update::Applied => CUSHIM_UPDATE_APPLIED,
         Update::Refused(Refusal::Topology) => CUSHIM_UPDATE_REFUSED_TOPOLOGY,

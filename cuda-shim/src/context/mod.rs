@@ -19,6 +19,7 @@ pub use self::guard::ContextGuard;
 pub(crate) use self::lifetime::Doomed;
 use self::lifetime::DoomedHandles;
 use self::registry::Retain;
+pub(crate) use self::registry::put_off_orphan;
 use self::releases::Releases;
 pub(crate) use self::releases::Waits;
 use self::state::State;

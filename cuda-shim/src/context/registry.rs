@@ -15,12 +15,17 @@ use crate::{driver, process};
 
 static ALIVE: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
 
-/// The retains of contexts whose last reference was dropped in a callback. Their own queues are gone.
+/// What was dropped in a callback and has no queue of its own, such as the retain of a context.
 static ORPHANS: Releases = Releases::new();
 
 /// Held from looking for a context until it has been added, and for a whole reset. [`ALIVE`] has a
 /// lock of its own, so that a synchronise on one device never waits for another's reset.
 static CHANGING: Mutex<()> = Mutex::new(());
+
+/// Keeps `object`, which has no context to queue it in, for a later call to drop.
+pub(crate) fn put_off_orphan(object: impl Send + 'static) {
+    ORPHANS.put_off(Waits::Maybe, Box::new(object));
+}
 
 /// One retain of a device's primary context.
 pub(super) struct Retain(Device);
@@ -36,7 +41,7 @@ impl Drop for Retain {
             unsafe { cuDevicePrimaryCtxRelease(self.0.raw()) }
         };
         if process::in_callback() || release() == CUDA_ERROR_NOT_PERMITTED {
-            ORPHANS.put_off(Waits::Maybe, Box::new(Self(self.0)));
+            put_off_orphan(Self(self.0));
         }
     }
 }

@@ -22,6 +22,7 @@ const RENAMES: &[(&str, &str)] = &[
     ("::into_raw_parts$", "::into_raw"),
     ("::(as_slice|as_mut_slice|into_slice)(_while_idle)?$", "::host_data"),
     ("::to_vec$", "::download"),
+    ("^arguments::(push|set)_bytes$", "arguments::$1"),
     ("::is_empty$", "::len"),
     ("::(launch|update_kernel)_raw", "::$1"),
     ("^kernel::bind$", "kernel::declare"),
