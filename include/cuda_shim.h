@@ -87,6 +87,15 @@ struct DLManagedTensorVersioned;
 /// A library step's function reported a failure of its own.
 #define CUSHIM_ERROR_STEP_FAILED (-12)
 
+/// NVRTC failed, as for a mistake in the source. The message has its own status and its log.
+#define CUSHIM_ERROR_NVRTC (-13)
+
+/// nvJitLink failed, as for an undefined symbol. The message has its own status and its log.
+#define CUSHIM_ERROR_NVJITLINK (-14)
+
+/// NVRTC or nvJitLink is not installed, or the one that is can't do this.
+#define CUSHIM_ERROR_NO_COMPILER (-15)
+
 /// The library has a bug, and stopped the call.
 #define CUSHIM_ERROR_PANIC (-1000)
 
@@ -680,6 +689,13 @@ int cushim_check_driver(int status);
 
 /// Returns the `cudaError_t` of your own runtime call, and explains a failure likewise.
 int cushim_check_runtime(int status);
+
+/// Explains the `nvrtcResult` of your own NVRTC call. A failure gives `CUSHIM_ERROR_NVRTC`, since
+/// its own number would be taken for the driver's.
+int cushim_check_nvrtc(int status);
+
+/// The same for an `nvJitLinkResult`, with `CUSHIM_ERROR_NVJITLINK`.
+int cushim_check_nvjitlink(int status);
 
 /// A status's constant, such as "CUDA_ERROR_OUT_OF_MEMORY", or "unknown status". It needs no driver.
 const char *cushim_status_name(int status);

@@ -33,6 +33,8 @@ struct Report {
     fake: bool,
     driver: Option<Found>,
     runtime: Option<Found>,
+    nvrtc: Option<Found>,
+    nvjitlink: Option<Found>,
     kernel_module_release: Option<String>,
     devices: Vec<Gpu>,
     faults: Vec<Fault>,
@@ -91,9 +93,19 @@ impl Report {
             Err(error) if error.kind() == LoadErrorKind::NotFound => {}
             Err(error) => report.faults.push(Fault::of_runtime(&error)),
         }
+        report.nvrtc = report.find_compiler(Library::Nvrtc);
+        report.nvjitlink = report.find_compiler(Library::NvJitLink);
         report.ok = report.devices.iter().any(|gpu| gpu.kernel_verified)
             && report.faults.iter().all(|fault| fault.severity == Severity::Warning);
         report
+    }
+
+    /// Having none is no fault.
+    fn find_compiler(&mut self, library: Library) -> Option<Found> {
+        let found = library.load();
+        let unusable = found.as_ref().err().filter(|error| error.kind() != LoadErrorKind::NotFound);
+        self.faults.extend(unusable.map(|error| Fault::of_compiler(library, error)));
+        found.ok().map(Found::from)
     }
 
     fn try_device(&mut self, device: Device) {
@@ -156,6 +168,8 @@ impl fmt::Display for Report {
             writeln!(f, "Kernel module: {release}")?;
         }
         writeln!(f, "Runtime:       {}", found(&self.runtime, "none (cuda-shim needs none)"))?;
+        writeln!(f, "NVRTC:         {}", found(&self.nvrtc, "none (only compiling needs it)"))?;
+        writeln!(f, "nvJitLink:     {}", found(&self.nvjitlink, "none (only linking needs it)"))?;
         for Gpu { ordinal, name, arch, memory_bytes, pci_bus_id, kernel_verified } in &self.devices
         {
             let (label, gib) =

@@ -1,11 +1,15 @@
 //! The way from a Rust function to the library's: a pointer that resolves itself on first use.
 
 use std::ffi::{CStr, c_char, c_uint, c_void};
+use std::marker::PhantomData;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::time::Instant;
 
 use crate::driver::CUresult;
+use crate::loader::Description;
+use crate::nvjitlink::nvJitLinkResult;
+use crate::nvrtc::nvrtcResult;
 use crate::runtime::{cudaChannelFormatDesc, cudaChannelFormatKindNone, cudaError_t};
 use crate::{Library, trace};
 
@@ -17,8 +21,8 @@ macro_rules! functions {
     ($needs:ident: $($symbol:literal fn $name:ident($($arg:ident: $ty:ty),*) -> $result:ty;)*) => {$(
         #[inline]
         pub unsafe fn $name($($arg: $ty),*) -> $result {
-            use $crate::call::{Needs, Slot};
-            static SLOT: Slot = Slot::new(first as _, $symbol, Needs::$needs);
+            use $crate::call::{Slot, needs};
+            static SLOT: Slot<needs::$needs> = Slot::new(first as _, $symbol);
 
             unsafe extern "C" fn first($($arg: $ty),*) -> $result {
                 // SAFETY: this is the symbol's signature, and the caller keeps its contract.
@@ -56,37 +60,53 @@ macro_rules! slow_call {
 }
 
 /// The library whose symbol has the signature that a function was generated with.
-#[derive(Clone, Copy)]
-pub enum Needs {
-    /// Any driver.
-    Driver,
-    /// Either major version of the runtime.
-    Runtime,
-    /// libcudart 12.
-    Runtime12,
-    /// libcudart 13.
-    Runtime13,
+///
+/// It is a type and not a value, so that a program links only the loading of the libraries it calls.
+pub trait Needs {
+    /// The library.
+    const LIBRARY: Library;
+    /// Its major version, if only one will do.
+    const MAJOR: Option<u32>;
 }
 
-impl Needs {
-    fn library(self) -> (Library, Option<u32>) {
-        match self {
-            Self::Driver => (Library::Driver, None),
-            Self::Runtime => (Library::Runtime, None),
-            Self::Runtime12 => (Library::Runtime, Some(12)),
-            Self::Runtime13 => (Library::Runtime, Some(13)),
-        }
+/// What a function can need.
+pub mod needs {
+    macro_rules! needs {
+        ($($(#[$doc:meta])* $name:ident = $library:ident, $major:expr;)*) => {$(
+            $(#[$doc])*
+            pub enum $name {}
+
+            impl super::Needs for $name {
+                const LIBRARY: crate::Library = crate::Library::$library;
+                const MAJOR: Option<u32> = $major;
+            }
+        )*};
+    }
+
+    needs! {
+        /// Any driver.
+        Driver = Driver, None;
+        /// Either major version of the runtime.
+        Runtime = Runtime, None;
+        /// libcudart 12.
+        Runtime12 = Runtime, Some(12);
+        /// libcudart 13.
+        Runtime13 = Runtime, Some(13);
+        /// Either major version of NVRTC.
+        Nvrtc = Nvrtc, None;
+        /// Either major version of nvJitLink.
+        NvJitLink = NvJitLink, None;
     }
 }
 
 /// Where one function's calls go. The address comes first, since the drop-in jumps through it.
 #[repr(C)]
-pub struct Slot {
+pub struct Slot<N> {
     address: AtomicPtr<c_void>,
     /// The symbol's address once it is known, which traced calls take from here.
     found: AtomicPtr<c_void>,
     symbol: &'static CStr,
-    needs: Needs,
+    needs: PhantomData<N>,
 }
 
 /// What [`Slot::begin`] found out.
@@ -103,14 +123,16 @@ impl SlowCall {
 }
 
 // `extern "C"` can't unwind, which spares each of a thousand callers a landing pad.
-impl Slot {
+impl<N: Needs> Slot<N> {
+    const LIBRARY: &'static Description = N::LIBRARY.description();
+
     /// A slot whose calls go to `first` until it is resolved.
-    pub const fn new(first: *mut c_void, symbol: &'static CStr, needs: Needs) -> Self {
+    pub const fn new(first: *mut c_void, symbol: &'static CStr) -> Self {
         Self {
             address: AtomicPtr::new(first),
             found: AtomicPtr::new(ptr::null_mut()),
             symbol,
-            needs,
+            needs: PhantomData,
         }
     }
 
@@ -139,8 +161,7 @@ impl Slot {
     fn resolve(&self) -> Result<*mut c_void, c_uint> {
         let mut address = self.found.load(Ordering::Acquire);
         if address.is_null() {
-            let (library, major) = self.needs.library();
-            address = library.resolve(self.symbol, major)?.as_ptr();
+            address = Self::LIBRARY.resolve(self.symbol, N::MAJOR)?.as_ptr();
             self.found.store(address, Ordering::Release);
         }
         Ok(address)
@@ -152,7 +173,7 @@ impl Slot {
         if let Some(started) = call.started {
             trace::report(&trace::Call {
                 took: started.elapsed(),
-                library: self.needs.library().0,
+                library: Self::LIBRARY,
                 symbol: self.symbol,
                 code,
                 was_made: !call.address.is_null(),
@@ -173,34 +194,27 @@ pub trait Outcome {
     }
 }
 
-impl Outcome for CUresult {
-    #[inline]
-    fn refusal(code: c_uint) -> Self {
-        Self(code)
-    }
+macro_rules! statuses {
+    ($($status:ty),*) => {$(
+        impl Outcome for $status {
+            #[inline]
+            fn refusal(code: c_uint) -> Self {
+                Self(code)
+            }
 
-    #[inline]
-    fn code(&self) -> c_uint {
-        self.0
-    }
+            #[inline]
+            fn code(&self) -> c_uint {
+                self.0
+            }
+        }
+    )*};
 }
+statuses!(CUresult, cudaError_t, nvrtcResult, nvJitLinkResult);
 
-impl Outcome for cudaError_t {
-    #[inline]
-    fn refusal(code: c_uint) -> Self {
-        Self(code)
-    }
-
-    #[inline]
-    fn code(&self) -> c_uint {
-        self.0
-    }
-}
-
-/// For `cudaGetErrorName` and `cudaGetErrorString`, whose callers never expect null.
+/// For `cudaGetErrorString` and its kin, whose callers never expect null.
 impl Outcome for *const c_char {
     fn refusal(_: c_uint) -> Self {
-        c"no description: the CUDA runtime could not be called".as_ptr()
+        c"no description: the library could not be called".as_ptr()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Raw bindings to the CUDA [`driver`] and [`runtime`], loaded at run time.
+//! Raw bindings to the CUDA [`driver`] and [`runtime`], [`nvrtc`] and [`nvjitlink`], loaded at run time.
 //!
 //! Building needs no CUDA toolkit, and one binary runs with every CUDA 12 and 13 library. A
 //! function finds its library and symbol on its first call. When it can't, it returns a status and
@@ -34,9 +34,9 @@ pub use loader::{Attempt, Library, LoadError, LoadErrorKind, Loaded, Origin};
 /// For this project's other crates. It is not API, and may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::call::{Needs, Outcome, Slot, SlowCall};
+    pub use crate::call::{Needs, Outcome, Slot, SlowCall, needs};
     pub use crate::lasting::Lasting;
-    pub use crate::loader::trusted_variable;
+    pub use crate::loader::{is_privileged, toolkit_folders, trusted_variable, wheel_folders};
 
     /// The driver's log.
     pub mod driver_log {
@@ -50,6 +50,8 @@ pub mod internal {
 #[rustfmt::skip]
 mod generated {
     pub mod driver;
+    pub mod nvjitlink;
+    pub mod nvrtc;
     pub mod runtime;
 }
 
@@ -107,4 +109,28 @@ pub mod runtime {
     pub fn load_major(major: u32) -> Result<&'static Loaded, LoadError> {
         crate::loader::load_runtime(major)
     }
+}
+
+/// NVRTC, which compiles CUDA C++ at run time: `nvrtc.h`, of CUDA 12 and 13.
+///
+/// A call that can't be made returns the [`code`](LoadError::code) of [`Library::last_error`],
+/// which is none of NVRTC's own statuses.
+///
+/// # Safety
+///
+/// Each function has the contract that NVIDIA's reference gives it.
+pub mod nvrtc {
+    pub use crate::generated::nvrtc::*;
+}
+
+/// nvJitLink, which links device code at run time: `nvJitLink.h`, of CUDA 12 and 13.
+///
+/// The header's names with a version in them, such as `__nvJitLinkCreate_13_0`, are not here: the
+/// plain ones reach every release. A call that can't be made returns a status as [`nvrtc`]'s do.
+///
+/// # Safety
+///
+/// Each function has the contract that NVIDIA's reference gives it.
+pub mod nvjitlink {
+    pub use crate::generated::nvjitlink::*;
 }

@@ -6,8 +6,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
 use crate::driver::*;
-use crate::loader::trusted_variable;
-use crate::runtime::cudaError_t;
+use crate::loader::{Description, trusted_variable};
 use crate::{Library, driver_log};
 
 const UNREAD: u8 = 0;
@@ -25,7 +24,7 @@ static LEVEL: AtomicU8 = AtomicU8::new(UNREAD);
 
 /// A call that has returned.
 pub(crate) struct Call {
-    pub library: Library,
+    pub library: &'static Description,
     pub symbol: &'static CStr,
     pub code: c_uint,
     /// False if the loader refused it.
@@ -57,23 +56,20 @@ fn level() -> u8 {
 }
 
 pub(crate) fn report(&Call { library, symbol, code, was_made, took }: &Call) {
-    // "Not ready" is a query's answer, and has the same number in both libraries.
+    // "Not ready" is a query's answer, and has the same number in the driver and the runtime.
+    // The compilers have no status of that number.
     let failed = !was_made || ![0, CUDA_ERROR_NOT_READY.0].contains(&code);
     if !failed && level() != ALL {
         return;
     }
     let symbol = symbol.to_string_lossy();
-    let status = match library {
-        _ if !was_made && code == 0 => "not made".into(),
-        Library::Driver => CUresult(code).to_string(),
-        Library::Runtime => cudaError_t(code).to_string(),
-    };
+    let status = if !was_made && code == 0 { "not made".into() } else { (library.status)(code) };
     let mut line = format!("{symbol} -> {status}");
     if level() == ALL {
         let (thread, nanoseconds) = (driver_log::thread_id(), took.as_nanos());
         line = format!("[thread {thread}] {line} in {nanoseconds} ns");
     }
-    let reason = match library {
+    let reason = match library.library {
         _ if !was_made => library.last_error().map(|error| error.summary()),
         Library::Driver if failed && !FORBIDDING.contains(&CUresult(code)) => {
             driver_log::about(CUresult(code), &symbol)

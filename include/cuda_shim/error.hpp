@@ -197,6 +197,18 @@ inline void check_runtime(Status status, caller at = {}) {
     if (static_cast<int>(status) != 0) check(cushim_check_runtime(static_cast<int>(status)), at);
 }
 
+/// `check` for the `nvrtcResult` of your own NVRTC call.
+template <class Status>
+inline void check_nvrtc(Status status, caller at = {}) {
+    check(cushim_check_nvrtc(static_cast<int>(status)), at);
+}
+
+/// `check` for the `nvJitLinkResult` of your own nvJitLink call.
+template <class Status>
+inline void check_nvjitlink(Status status, caller at = {}) {
+    check(cushim_check_nvjitlink(static_cast<int>(status)), at);
+}
+
 }  // namespace CUSHIM_MODE_
 }  // namespace cushim
 

@@ -3,7 +3,7 @@
 use std::{env, fmt};
 
 use cuda_shim::sys::driver::*;
-use cuda_shim::sys::{Attempt, LoadError, LoadErrorKind, Loaded, Origin};
+use cuda_shim::sys::{Attempt, Library, LoadError, LoadErrorKind, Loaded, Origin};
 use cuda_shim::{Device, Error, ErrorKind};
 use cushim::machine::cuda;
 use serde::Serialize;
@@ -93,6 +93,18 @@ impl Fault {
         )
         .after(error)
         .warning()
+    }
+
+    pub fn of_compiler(library: Library, error: &LoadError) -> Self {
+        let (id, variable) = match library {
+            Library::Nvrtc => ("unusable_nvrtc", "CUDA_SYS_NVRTC"),
+            _ => ("unusable_nvjitlink", "CUDA_SYS_NVJITLINK"),
+        };
+        let cause = format!(
+            "the {library} that was found can't be used, which affects only kernels built at run time"
+        );
+        let cure = format!("point {variable} at that library of CUDA 12 or 13, or unset it");
+        Self::new(id, cause, cure).after(error).warning()
     }
 
     /// Why `driver` has loaded and can't list its devices.

@@ -39,7 +39,10 @@ fn working_machine_passes_and_is_described() {
     let machine = with_runtime(12080).with("CUDA_FAKE_DEVICES", "name=One;name=Two,cc=8.6");
     machine.run(&["doctor"]).has(0, &["Two, sm_86", "its result was verified", "CUDA works."]);
     let report = machine.run(&["doctor", "--json"]).json();
-    assert_eq!(fields(&report), "devices driver fake faults kernel_module_release ok runtime");
+    assert_eq!(
+        fields(&report),
+        "devices driver fake faults kernel_module_release nvjitlink nvrtc ok runtime"
+    );
     assert_eq!(
         fields(&report["devices"][1]),
         "arch kernel_verified memory_bytes name ordinal pci_bus_id"
@@ -49,6 +52,25 @@ fn working_machine_passes_and_is_described() {
     assert_eq!([&report["driver"]["version"], &report["runtime"]["version"]], [13000, 12080]);
     assert_eq!(report["driver"]["origin"], "override");
     assert_eq!(report["faults"], serde_json::json!([]));
+}
+
+#[test]
+fn compilers_are_shown_and_an_unusable_one_is_a_warning() {
+    let with = |variable, version: u32| {
+        let machine =
+            with_runtime(12080).with_stand_in("jit.so", &[&format!("-DVERSION={version}")]);
+        let path = machine.path("jit.so");
+        machine.with(variable, path)
+    };
+    for (variable, label, field) in [
+        ("CUDA_SYS_NVRTC", "NVRTC:         ", "nvrtc"),
+        ("CUDA_SYS_NVJITLINK", "nvJitLink:     ", "nvjitlink"),
+    ] {
+        let machine = with(variable, 12040);
+        machine.run(&["doctor"]).has(0, &[&format!("{label}CUDA 12.4, "), "jit.so"]);
+        assert_eq!(machine.run(&["doctor", "--json"]).json()[field]["version"], 12040);
+        diagnoses(&with(variable, 11080), 0, &format!("unusable_{field}"), &[variable, "11.8"]);
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-/* A driver and a runtime that give a version and no more, or with WRONG, a saxpy that does nothing. */
+/* CUDA's libraries, which give a version and no more, or with WRONG, a saxpy that does nothing. */
 #include <cuda_fake.h>
 
 #ifdef WRONG
@@ -14,4 +14,7 @@ const cuda_fake_kernel cuda_fake_kernels[] = {
 #endif
 int cuDriverGetVersion(int *version) { return *version = VERSION, STATUS; }
 int cudaRuntimeGetVersion(int *version) { return *version = VERSION, STATUS; }
+int nvrtcVersion(int *major, int *minor) { return *major = VERSION / 1000, *minor = VERSION % 1000 / 10, STATUS; }
+int nvJitLinkVersion(int *major, int *minor) { return nvrtcVersion(major, minor); }
+int nvJitLinkCreate(void) { return STATUS; }
 #endif

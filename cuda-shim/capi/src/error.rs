@@ -6,6 +6,8 @@ use std::ffi::{CString, c_char, c_int};
 use std::sync::OnceLock;
 
 use cuda_shim::sys::driver::CUresult;
+use cuda_shim::sys::nvjitlink::nvJitLinkResult;
+use cuda_shim::sys::nvrtc::nvrtcResult;
 use cuda_shim::sys::runtime::cudaError_t;
 use cuda_shim::{Error, ErrorKind, Status};
 
@@ -37,12 +39,18 @@ pub const CUSHIM_ERROR_IO: c_int = -10;
 pub const CUSHIM_ERROR_OUT_OF_HOST_MEMORY: c_int = -11;
 /// A library step's function reported a failure of its own.
 pub const CUSHIM_ERROR_STEP_FAILED: c_int = -12;
+/// NVRTC failed, as for a mistake in the source. The message has its own status and its log.
+pub const CUSHIM_ERROR_NVRTC: c_int = -13;
+/// nvJitLink failed, as for an undefined symbol. The message has its own status and its log.
+pub const CUSHIM_ERROR_NVJITLINK: c_int = -14;
+/// NVRTC or nvJitLink is not installed, or the one that is can't do this.
+pub const CUSHIM_ERROR_NO_COMPILER: c_int = -15;
 /// The library has a bug, and stopped the call.
 pub const CUSHIM_ERROR_PANIC: c_int = -1000;
 
 macro_rules! own_statuses {
-    ($($constant:ident $(= $kind:ident)?,)*) => {
-        $($(const _: () = assert!($constant == ErrorKind::$kind.code());)?)*
+    ($($constant:ident $(= $kind:ident $(($status:expr))?)?,)*) => {
+        $($(const _: () = assert!($constant == ErrorKind::$kind$(($status))?.code());)?)*
 
         fn own_name(status: c_int) -> Option<&'static str> {
             match status {
@@ -66,6 +74,9 @@ own_statuses! {
     CUSHIM_ERROR_IO = Io,
     CUSHIM_ERROR_OUT_OF_HOST_MEMORY = OutOfHostMemory,
     CUSHIM_ERROR_STEP_FAILED = StepFailed,
+    CUSHIM_ERROR_NVRTC = Nvrtc(nvrtcResult(1)),
+    CUSHIM_ERROR_NVJITLINK = NvJitLink(nvJitLinkResult(1)),
+    CUSHIM_ERROR_NO_COMPILER = NoCompiler,
     CUSHIM_ERROR_PANIC,
 }
 
@@ -183,6 +194,19 @@ pub extern "C" fn cushim_check_driver(status: c_int) -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn cushim_check_runtime(status: c_int) -> c_int {
     check(cudaError_t(status as _))
+}
+
+/// Explains the `nvrtcResult` of your own NVRTC call. A failure gives `CUSHIM_ERROR_NVRTC`, since
+/// its own number would be taken for the driver's.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_check_nvrtc(status: c_int) -> c_int {
+    check(nvrtcResult(status as _))
+}
+
+/// The same for an `nvJitLinkResult`, with `CUSHIM_ERROR_NVJITLINK`.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_check_nvjitlink(status: c_int) -> c_int {
+    check(nvJitLinkResult(status as _))
 }
 
 #[inline]

@@ -9,6 +9,8 @@ use std::fmt;
 use std::panic::Location;
 
 use cuda_sys::driver::CUresult;
+use cuda_sys::nvjitlink::nvJitLinkResult;
+use cuda_sys::nvrtc::nvrtcResult;
 use cuda_sys::runtime::cudaError_t;
 
 pub use self::check::Status;
@@ -51,10 +53,17 @@ pub enum ErrorKind {
     OutOfHostMemory,
     /// The function of a batch's library step reported a failure of its own.
     StepFailed,
+    /// NVRTC returned this status. `NVRTC_ERROR_COMPILATION` is a mistake in the source.
+    Nvrtc(nvrtcResult),
+    /// nvJitLink returned this status.
+    NvJitLink(nvJitLinkResult),
+    /// NVRTC or nvJitLink is not installed, or the one that is can't do this.
+    NoCompiler,
 }
 
 impl ErrorKind {
     /// The status as C sees it: the driver's or the runtime's own, or a negative one of the shim's.
+    /// The compilers' statuses would clash with the driver's, so each compiler has one negative one.
     pub const fn code(self) -> i32 {
         match self {
             Self::Driver(status) => status.0 as i32,
@@ -71,6 +80,9 @@ impl ErrorKind {
             Self::Io => -10,
             Self::OutOfHostMemory => -11,
             Self::StepFailed => -12,
+            Self::Nvrtc(_) => -13,
+            Self::NvJitLink(_) => -14,
+            Self::NoCompiler => -15,
         }
     }
 }

@@ -66,6 +66,21 @@ pub(super) fn from_runtime(status: cudaError_t, call: &'static str) -> Error {
     Error::new(ErrorKind::Runtime(status), call, message)
 }
 
+#[cold]
+#[track_caller]
+pub(super) fn from_compiler(
+    library: Library,
+    kind: ErrorKind,
+    name: Option<&str>,
+    code: u32,
+    call: &'static str,
+) -> Error {
+    match load_failure(library, code) {
+        Some(cause) => Error::new(ErrorKind::NoCompiler, call, cause),
+        None => Error::new(kind, call, named(name, code)),
+    }
+}
+
 fn named(name: Option<&str>, code: u32) -> String {
     format!("{} ({code})", name.unwrap_or("a status newer than these bindings"))
 }

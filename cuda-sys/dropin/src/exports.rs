@@ -23,8 +23,8 @@ macro_rules! exports {
     };
     (@one $symbol:literal $name:ident ($($arg:ident: $ty:ty),*) $fallback:tt) => {
         const _: () = {
-            use cuda_sys::internal::{Needs, Slot};
-            static SLOT: Slot = Slot::new(first as _, $symbol, Needs::Driver);
+            use cuda_sys::internal::{Slot, needs};
+            static SLOT: Slot<needs::Driver> = Slot::new(first as _, $symbol);
 
             unsafe extern "C" fn first($($arg: $ty),*) -> CUresult {
                 // SAFETY: this is the symbol's signature, and the C caller keeps its contract.

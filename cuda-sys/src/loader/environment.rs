@@ -13,7 +13,7 @@ pub fn trusted_variable(name: &str) -> Option<OsString> {
 /// Whether the process gained rights when it started: by setuid, setgid, a file's capabilities or
 /// a security module. The system's loader goes by the same flag.
 #[cfg(target_os = "linux")]
-pub(super) fn is_privileged() -> bool {
+pub fn is_privileged() -> bool {
     use std::ffi::c_ulong;
     const AT_SECURE: c_ulong = 23;
     unsafe extern "C" {
@@ -22,7 +22,8 @@ pub(super) fn is_privileged() -> bool {
     getauxval(AT_SECURE) != 0
 }
 
+/// Other systems have no such flag.
 #[cfg(not(target_os = "linux"))]
-pub(super) fn is_privileged() -> bool {
+pub fn is_privileged() -> bool {
     false
 }

@@ -7,15 +7,14 @@ use std::sync::Arc;
 
 use super::environment::is_privileged;
 use super::loaded::Version;
-use super::{Library, Loaded, Origin};
-use crate::generated::{driver, runtime};
+use super::{Description, Loaded, Origin};
 
 /// What comes between a failed search's message and its list of places.
 const TRIED: &str = ". Tried:";
 
 /// Why a library could not be loaded, or a call could not be made.
 #[derive(Clone)]
-pub struct LoadError(Arc<(Library, Cause)>);
+pub struct LoadError(Arc<(&'static Description, Cause)>);
 
 /// The sort of a [`LoadError`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,11 +24,11 @@ pub enum LoadErrorKind {
     NotFound,
     /// All that was found is the toolkit's link stub.
     Stub,
-    /// The file named by the environment, or given to [`Library::load_from`], can't be used.
+    /// The file named by the environment, or given to [`load_from`](crate::Library::load_from), can't be used.
     BadOverride,
     /// The library does not export the symbol, usually because it is older.
     MissingSymbol,
-    /// The function is for another major version of the runtime, or the runtime is not 12 or 13.
+    /// The function is for another major version of the runtime, or a library is not 12 or 13.
     WrongMajor,
     /// Another library is in use.
     AlreadyLoaded,
@@ -47,9 +46,9 @@ pub struct Attempt {
 pub(super) enum Unfit {
     Unusable(String),
     Stub,
-    /// A runtime of this version.
+    /// A library of this version.
     Major(u32),
-    /// A runtime other than this major version, which the program asked for.
+    /// A library other than this major version, which the program asked for.
     NotAskedFor(u32),
 }
 
@@ -80,7 +79,7 @@ pub(super) enum Cause {
 }
 
 impl LoadError {
-    pub(super) fn new(library: Library, cause: Cause) -> Self {
+    pub(super) fn new(library: &'static Description, cause: Cause) -> Self {
         Self(Arc::new((library, cause)))
     }
 
@@ -102,7 +101,7 @@ impl LoadError {
         })
     }
 
-    /// The status that calls return, which is the same number in both APIs: 34 for a stub, 302 for
+    /// The status that calls return, which is the same number in every API: 34 for a stub, 302 for
     /// a missing symbol or the wrong major version, and otherwise 303.
     pub fn code(&self) -> c_uint {
         self.kind().code()
@@ -167,8 +166,8 @@ impl fmt::Display for Attempt {
 
 impl fmt::Display for LoadError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (library, cause) = &*self.0;
-        let variable = library.variable();
+        let (description, cause) = &*self.0;
+        let Description { title: library, variable, .. } = description;
         match cause {
             Cause::Search { attempts, only } => {
                 match (self.kind(), only) {
@@ -178,13 +177,16 @@ impl fmt::Display for LoadError {
                     (_, Some(major)) => write!(f, "no usable {library} {major} was found"),
                     _ => write!(f, "no usable {library} was found"),
                 }?;
-                let remedy = match (library, only) {
-                    (Library::Driver, _) => {
-                        "the NVIDIA driver (in a container, pass the GPU through)"
+                let remedy = match &description.toolkit {
+                    None => "the NVIDIA driver (in a container, pass the GPU through)".into(),
+                    Some(part) => {
+                        let (major, suffix) = match only {
+                            Some(12) => ("12", "-cu12"),
+                            Some(_) => ("13", ""),
+                            None => ("12 or 13", ""),
+                        };
+                        format!("CUDA {major} (`pip install {}{suffix}` will do)", part.wheel)
                     }
-                    (_, Some(12)) => "CUDA 12 (`pip install nvidia-cuda-runtime-cu12` will do)",
-                    (_, Some(_)) => "CUDA 13 (`pip install nvidia-cuda-runtime` will do)",
-                    _ => "CUDA 12 or 13 (`pip install nvidia-cuda-runtime` will do)",
                 };
                 if is_privileged() {
                     write!(
@@ -206,7 +208,7 @@ impl fmt::Display for LoadError {
                     Origin::Override => write!(
                         f,
                         "{variable} names {path}, which cannot be used: {reason}; \
-                         set it to the file of a {library}, or unset it"
+                         set it to the file of the {library}, or unset it"
                     ),
                     Origin::Resolver => write!(f, "the resolver is no usable {library}: {reason}"),
                     _ => write!(f, "{path} cannot be used as the {library}: {reason}"),
@@ -215,7 +217,7 @@ impl fmt::Display for LoadError {
             Cause::Missing { symbol, loaded } => {
                 let symbol = symbol.to_string_lossy();
                 write!(f, "the {library} from {loaded} does not export {symbol}; ")?;
-                match since(*library, &symbol) {
+                match since(description, &symbol) {
                     Some(since) if loaded.version() < Some(since) => write!(
                         f,
                         "it needs CUDA {}, so use a newer one, or avoid this call",
@@ -251,12 +253,11 @@ impl fmt::Display for LoadError {
 }
 
 /// The CUDA version that brought `symbol`, if a header declares it.
-fn since(library: Library, symbol: &str) -> Option<u32> {
-    let table = match library {
-        Library::Driver => driver::since::SINCE,
-        Library::Runtime => runtime::since::SINCE,
-    };
-    table.lines().find_map(|line| line.strip_prefix(symbol)?.strip_prefix(' ')?.parse().ok())
+fn since(library: &Description, symbol: &str) -> Option<u32> {
+    library
+        .since
+        .lines()
+        .find_map(|line| line.strip_prefix(symbol)?.strip_prefix(' ')?.parse().ok())
 }
 
 /// The message, since `unwrap` and `?` in `main` show this form.

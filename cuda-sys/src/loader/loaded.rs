@@ -1,12 +1,13 @@
 //! A library that has been opened and found fit for use.
 
-use std::ffi::{CStr, c_int, c_uint, c_void};
+use std::ffi::{CStr, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
-use std::{fmt, fs, mem};
+use std::{fmt, fs};
 
+use super::description::ToolkitPart;
 use super::error::Unfit;
-use super::{Library, LoadErrorKind, system};
+use super::{Description, system};
 
 pub(super) type Resolver = Box<dyn Fn(&CStr) -> *mut c_void + Send + Sync>;
 
@@ -16,13 +17,16 @@ pub struct Loaded {
     path: Option<PathBuf>,
     origin: Origin,
     version: Option<u32>,
+    library: &'static Description,
+    /// Kept open for the library, which asks for it by name.
+    _companion: Option<system::File>,
 }
 
 /// How a library was found, or looked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Origin {
-    /// Named by `CUDA_SYS_DRIVER` or `CUDA_SYS_RUNTIME`.
+    /// Named by the library's environment variable, such as `CUDA_SYS_DRIVER`.
     Override,
     /// Already loaded by other code in the process.
     Process,
@@ -30,9 +34,9 @@ pub enum Origin {
     System,
     /// In one of the folders that installers are known to use.
     KnownPlace,
-    /// Given to [`Library::load_from`].
+    /// Given to [`Library::load_from`](crate::Library::load_from).
     Path,
-    /// Given to [`Library::load_with`].
+    /// Given to [`Library::load_with`](crate::Library::load_with).
     Resolver,
 }
 
@@ -50,7 +54,7 @@ impl Loaded {
         self.origin
     }
 
-    /// What `cuDriverGetVersion` or `cudaRuntimeGetVersion` said at loading: 12040 for CUDA 12.4.
+    /// The version that the library gave at loading: 12040 for CUDA 12.4.
     pub fn version(&self) -> Option<u32> {
         self.version
     }
@@ -60,60 +64,43 @@ impl Loaded {
     }
 
     pub(super) fn symbol(&self, name: &CStr) -> Option<NonNull<c_void>> {
-        NonNull::new((self.resolver)(name))
+        NonNull::new((self.resolver)(name)).or_else(|| {
+            let old = (self.library.toolkit.as_ref()?.old_name)(name)?;
+            NonNull::new((self.resolver)(CStr::from_bytes_with_nul(&old).ok()?))
+        })
     }
 
     /// Takes `file` if it is fit to be `library`, and closes it if not.
     pub(super) fn from_file(
-        library: Library,
+        library: &'static Description,
         file: system::File,
         origin: Origin,
     ) -> Result<Self, Unfit> {
-        let marks: &[&CStr] = match library {
-            Library::Driver => &[c"cuDriverGetVersion", c"cuInit"],
-            Library::Runtime => &[c"cudaRuntimeGetVersion"],
-        };
+        let Description { marks, title, .. } = library;
         let mark = marks.iter().map(|name| file.symbol(name)).find(|address| !address.is_null());
         let mark = mark.ok_or_else(|| {
             let name = marks[0].to_string_lossy();
-            Unfit::Unusable(format!("it is not the {library}, as it does not export {name}"))
+            Unfit::Unusable(format!("it is not the {title}, as it does not export {name}"))
         })?;
         let path = file.path(mark).map(|path| fs::canonicalize(&path).unwrap_or(path));
         let resolver = Box::new(move |name: &CStr| file.symbol(name));
-        Ok(Self { path, ..Self::from_resolver(library, resolver, origin)? })
+        let loaded = Self::from_resolver(library, resolver, origin)?;
+        let companion = |part: &ToolkitPart| (part.companion)(path.as_ref()?, loaded.version?);
+        Ok(Self { _companion: library.toolkit.as_ref().and_then(companion), path, ..loaded })
     }
 
     pub(super) fn from_resolver(
-        library: Library,
+        library: &'static Description,
         resolver: Resolver,
         origin: Origin,
     ) -> Result<Self, Unfit> {
-        let version = version(library, &resolver)?;
+        let version = (library.version)(&resolver)?;
         match version {
-            Some(version) if library == Library::Runtime && !(12000..14000).contains(&version) => {
+            Some(version) if library.toolkit.is_some() && !(12000..14000).contains(&version) => {
                 Err(Unfit::Major(version))
             }
-            _ => Ok(Self { resolver, path: None, origin, version }),
+            _ => Ok(Self { resolver, path: None, origin, version, library, _companion: None }),
         }
-    }
-}
-
-/// Asks for the version, which needs no `cuInit`. A link stub gives itself away by its answer.
-fn version(library: Library, resolver: &Resolver) -> Result<Option<u32>, Unfit> {
-    type GetVersion = unsafe extern "C" fn(*mut c_int) -> c_uint;
-    let address = resolver(match library {
-        Library::Driver => c"cuDriverGetVersion",
-        Library::Runtime => c"cudaRuntimeGetVersion",
-    });
-    if address.is_null() {
-        return Ok(None);
-    }
-    let mut version = 0;
-    // SAFETY: both symbols have this signature, and write one `int`.
-    match unsafe { mem::transmute::<*mut c_void, GetVersion>(address)(&mut version) } {
-        0 => Ok(u32::try_from(version).ok().filter(|version| *version > 0)),
-        code if code == LoadErrorKind::Stub.code() => Err(Unfit::Stub),
-        _ => Ok(None),
     }
 }
 

@@ -5,9 +5,9 @@ use std::{fs, io, iter};
 
 use super::error::{Attempt, Cause, Unfit};
 use super::loaded::Resolver;
-use super::{Library, LoadError, Loaded, Origin, places, renamed, system, trusted_variable};
+use super::{Description, Library, LoadError, Loaded, Origin, renamed, system, trusted_variable};
 
-/// Which major version of the runtime a search is for.
+/// Which major version of a toolkit's library a search is for.
 #[derive(Clone, Copy)]
 pub(super) enum Major {
     /// Any, but this one if there is a choice and the driver can run it.
@@ -15,21 +15,20 @@ pub(super) enum Major {
     Only(u32),
 }
 
-pub(super) fn search(library: Library, major: Major) -> Result<Loaded, LoadError> {
+pub(super) fn search(library: &'static Description, major: Major) -> Result<Loaded, LoadError> {
     let (only, preferred) = match major {
         Major::Only(major) => (Some(major), Some(major)),
         Major::Preferably(major) => (None, major),
     };
     let mut search = Search { library, only, attempts: Vec::new() };
-    if let Some(path) = trusted_variable(library.variable()) {
+    if let Some(path) = trusted_variable(library.variable) {
         return search.named(path.as_ref(), Origin::Override);
     }
-    // A driver runs every runtime of its own major version and of older ones.
-    let needs_12 = library == Library::Runtime && only.is_none() && driver_is_older_than_13();
-    let preferred = if needs_12 { Some(12) } else { preferred };
+    let toolkit = library.toolkit.as_ref().filter(|_| only.is_none());
+    let preferred = toolkit.and_then(|part| (part.suitable)()).or(preferred);
     let is_preferred = |name: &&str| preferred.is_none_or(|it| name.contains(&it.to_string()));
     let (first, mut second): (Vec<_>, Vec<_>) =
-        system::names(library).iter().copied().partition(is_preferred);
+        library.names.iter().copied().partition(is_preferred);
     second.retain(|_| only.is_none());
 
     let found = search.in_process(&[&first[..], &second].concat(), preferred);
@@ -37,30 +36,39 @@ pub(super) fn search(library: Library, major: Major) -> Result<Loaded, LoadError
     found.ok_or_else(|| LoadError::new(library, Cause::Search { attempts: search.attempts, only }))
 }
 
+/// 12 if the driver is older than 13, since it runs only what is of its own major version or older.
 /// A driver that is not yet in use is closed again, so the program can still choose another.
-fn driver_is_older_than_13() -> bool {
+pub(super) fn major_for_driver() -> Option<u32> {
     let major = match Library::Driver.loaded() {
         Some(driver) => driver.major(),
-        None => search(Library::Driver, Major::Preferably(None)).ok().and_then(|it| it.major()),
+        None => search(Library::Driver.description(), Major::Preferably(None))
+            .ok()
+            .and_then(|it| it.major()),
     };
-    major.is_some_and(|major| major < 13)
+    major.is_some_and(|major| major < 13).then_some(12)
 }
 
 /// Opens the one file that the program chose.
-pub(super) fn named(library: Library, path: &Path, origin: Origin) -> Result<Loaded, LoadError> {
+pub(super) fn named(
+    library: &'static Description,
+    path: &Path,
+    origin: Origin,
+) -> Result<Loaded, LoadError> {
     Search { library, only: None, attempts: Vec::new() }.named(path, origin)
 }
 
 /// The file that the override names, and that of a copy in the process.
-pub(super) fn claimed_files(library: Library) -> impl Iterator<Item = (PathBuf, Origin)> {
-    let named = trusted_variable(library.variable()).map(|path| (path.into(), Origin::Override));
+pub(super) fn claimed_files(
+    library: &'static Description,
+) -> impl Iterator<Item = (PathBuf, Origin)> {
+    let named = trusted_variable(library.variable).map(|path| (path.into(), Origin::Override));
     let mut search = Search { library, only: None, attempts: Vec::new() };
-    let copy = search.in_process(system::names(library), None);
+    let copy = search.in_process(library.names, None);
     named.into_iter().chain(copy.and_then(|copy| Some((copy.path()?.into(), Origin::Process))))
 }
 
 struct Search {
-    library: Library,
+    library: &'static Description,
     /// The one major version that will do.
     only: Option<u32>,
     attempts: Vec<Attempt>,
@@ -93,7 +101,7 @@ impl Search {
 
     fn installed(&mut self, names: &[&str]) -> Option<Loaded> {
         names.iter().find_map(|name| self.attempt(name.as_ref(), Origin::System)).or_else(|| {
-            let folders = places::folders(self.library);
+            let folders = (self.library.folders)();
             let mut paths = folders.iter().flat_map(|it| names.iter().map(|name| it.join(name)));
             paths.find_map(|path| self.attempt(&path, Origin::KnownPlace))
         })
@@ -120,7 +128,10 @@ impl Search {
     }
 }
 
-pub(super) fn resolver(library: Library, resolver: Resolver) -> Result<Loaded, LoadError> {
+pub(super) fn resolver(
+    library: &'static Description,
+    resolver: Resolver,
+) -> Result<Loaded, LoadError> {
     let (path, origin) = (PathBuf::new(), Origin::Resolver);
     Loaded::from_resolver(library, resolver, origin)
         .map_err(|unfit| LoadError::new(library, Cause::Chosen(Attempt { path, origin, unfit })))

@@ -8,7 +8,6 @@ use std::{env, ptr};
 
 use libloading::os::unix::{self, RTLD_LOCAL, RTLD_NOW};
 
-use super::Library;
 use super::fork_gate::without_forks;
 use super::search::describe;
 
@@ -22,14 +21,6 @@ struct DlInfo {
 
 unsafe extern "C" {
     fn dladdr(address: *const c_void, info: *mut DlInfo) -> c_int;
-}
-
-/// The names to look for, best first. The unversioned `libcuda.so` is often the link stub.
-pub(super) fn names(library: Library) -> &'static [&'static str] {
-    match library {
-        Library::Driver => &["libcuda.so.1"],
-        Library::Runtime => &["libcudart.so.13", "libcudart.so.12"],
-    }
 }
 
 /// An open library, closed when dropped.

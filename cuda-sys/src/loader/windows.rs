@@ -9,7 +9,6 @@ use libloading::os::windows::{
     self, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS, LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR,
 };
 
-use super::Library;
 use super::search::describe;
 
 /// `GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS` and `GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT`.
@@ -27,14 +26,6 @@ unsafe extern "system" {
         bytes: u32,
         needed: *mut u32,
     ) -> i32;
-}
-
-/// The names to look for, best first.
-pub(super) fn names(library: Library) -> &'static [&'static str] {
-    match library {
-        Library::Driver => &["nvcuda.dll"],
-        Library::Runtime => &["cudart64_13.dll", "cudart64_12.dll"],
-    }
 }
 
 /// An open library, closed when dropped.

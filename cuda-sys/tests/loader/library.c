@@ -1,4 +1,5 @@
-/* Stands in for either library. VERSION is what it reports; STATUS is what every call returns. */
+/* Stands in for any of the libraries. VERSION is what it reports; STATUS is what every call returns. */
+#include <dlfcn.h>
 #include <stdio.h>
 
 #ifndef STATUS
@@ -41,6 +42,27 @@ int cuLaunchKernel(void *function, unsigned gx, unsigned gy, unsigned gz, unsign
              bz == 7 && shared == 8 && stream == (void *)9 && params == (void **)16 &&
              extra == (void **)24);
 }
+
+int nvrtcVersion(int *major, int *minor) {
+    *major = VERSION / 1000, *minor = VERSION % 1000 / 10;
+    return VERSION_STATUS;
+}
+
+/* Like NVRTC 13.0, it asks for its builtins by name and has no search path of its own. */
+int nvrtcCompileProgram(void) {
+    char name[64];
+    snprintf(name, sizeof name, "libnvrtc-builtins.so.%d.%d", VERSION / 1000, VERSION % 1000 / 10);
+    return dlopen(name, RTLD_NOW) ? STATUS : 7;
+}
+
+#if VERSION >= 12030
+int nvJitLinkVersion(int *major, int *minor) { return nvrtcVersion(major, minor); }
+int nvJitLinkCreate(void) { return STATUS; }
+int nvJitLinkComplete(void) { return STATUS; }
+#else
+int __nvJitLinkCreate_12_0(void) { return STATUS; }
+int __nvJitLinkComplete_12_0(void) { return STATUS; }
+#endif
 
 /* NVIDIA's driver exports this for the debugger. */
 #ifdef DEBUGGER

@@ -55,7 +55,11 @@ impl Machine {
         let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/loader").join(source);
         let output = self.path(output);
         fs::create_dir_all(output.parent().unwrap()).unwrap();
-        run(Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([output, source]).args(flags));
+        run(Command::new("cc")
+            .args(["-shared", "-fPIC", "-o"])
+            .args([output, source])
+            .args(flags)
+            .arg("-ldl"));
     }
 
     /// Runs the probe in the folder `current`, with only the variables in `environment`. Both

@@ -2,6 +2,7 @@
 
 #![cfg(all(target_os = "linux", target_env = "gnu"))]
 
+mod compilers;
 mod machine;
 mod majors;
 mod renamed;
@@ -290,5 +291,5 @@ fn runtime_is_found_in_wheels_conda_and_toolkits() {
 #[test]
 fn calls_that_return_no_status_have_a_fallback() {
     let output = Machine::new().run("", "runtime no-status why");
-    assert_has(&output, &["the CUDA runtime could not be called", "0 true", "303 NotFound"]);
+    assert_has(&output, &["the library could not be called", "0 true", "303 NotFound"]);
 }

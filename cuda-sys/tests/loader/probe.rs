@@ -7,7 +7,7 @@ use std::{env, ptr, thread};
 
 use cuda_sys::driver::*;
 use cuda_sys::runtime::{self, cudaError_t, cudaMemoryAdvise};
-use cuda_sys::{Library, LoadError, Loaded};
+use cuda_sys::{Library, LoadError, Loaded, nvjitlink, nvrtc};
 
 const THREADS: usize = 32;
 
@@ -21,6 +21,8 @@ fn main() {
         match argument.as_str() {
             "driver" => library = Library::Driver,
             "runtime" => library = Library::Runtime,
+            "nvrtc" => library = Library::Nvrtc,
+            "nvjitlink" => library = Library::NvJitLink,
             "load" => show(library.load()),
             "loaded" => println!("loaded: {}", library.loaded().is_some()),
             "count" => println!("{}", count(library)),
@@ -55,6 +57,10 @@ unsafe fn call(library: Library, command: &str) {
             ("absent", name) => {
                 println!("{}", library.symbol(&std::ffi::CString::new(name).unwrap()).unwrap_err());
             }
+            ("compile", _) => {
+                println!("{}", nvrtc::nvrtcCompileProgram(ptr::null_mut(), 0, ptr::null()));
+            }
+            ("link", _) => println!("{}", nvjitlink::nvJitLinkComplete(ptr::null_mut())),
             ("init", _) => println!("{}", cuInit(0)),
             ("free", _) => println!("{}", cuMemFree(0)),
             ("launch", _) => {

@@ -23,7 +23,7 @@ pub fn read(toolkit: &Toolkit, api: Api) -> Result<Prototypes> {
     let listing = scratch.path().join("prototypes");
     let (includes, header) = (&toolkit.includes(), toolkit.header(api));
 
-    let prototype = Regex::new(r"(?m)/nvidia/.*\*/ extern .*\b(cu\w+) \((.*)\);$")?;
+    let prototype = Regex::new(r"(?m)/nvidia/.*\*/ extern .*\b((?:cu|nv|__nv)\w+) \((.*)\);$")?;
     let mut symbols = BTreeMap::new();
     for stream in [None, Some(PER_THREAD)] {
         cmd!(sh, "gcc -xc -w -fsyntax-only -aux-info {listing} {includes...} {stream...} {header}")

@@ -11,7 +11,7 @@ use xshell::{Shell, cmd};
 use super::prototypes::{self, History, Prototypes};
 use super::sys_probe;
 use crate::generate::bindings::FOLDER;
-use crate::generate::bindings::toolkit::{Api, CUDA_12_0, CUDA_12_9, CUDA_13, Toolkit};
+use crate::generate::bindings::toolkit::{Api, COMPILERS, CUDA_12_0, CUDA_12_9, CUDA_13, Toolkit};
 use crate::generate::files_under;
 use crate::tools;
 
@@ -40,6 +40,15 @@ pub fn run() -> Result<()> {
         new.insert(format!("driver::{symbol}{suffix}"), (symbol.clone(), parameters.len()));
     }
     new.extend(calls("runtime", &runtime[2]));
+    let compilers = COMPILERS.iter().map(|release| release.fetch()).collect::<Result<Vec<_>>>()?;
+    let mut of_compilers = Vec::new();
+    for api in [Api::Nvrtc, Api::NvJitLink] {
+        let read = |index: usize| prototypes::read(&compilers[index], api).map(unversioned);
+        let headers = [read(0)?, read(1)?, read(2)?];
+        let symbols = none_missing_or_invented(api, &headers)?;
+        new.extend(headers.iter().flat_map(|header| calls(api.module(), header)));
+        of_compilers.push((api, symbols, headers));
+    }
     let mut old = calls("v12", &runtime[1]);
     old.extend(calls("v12", &runtime[0]));
     let probe = Probe::build(new.iter().chain(&old))?;
@@ -48,6 +57,11 @@ pub fn run() -> Result<()> {
     println!("{} names are each tied to the symbol that the header selects", new.len() + old.len());
 
     real_driver(&probe, &driver_symbols, &History::read(&[&v12_9, &v13])?)?;
+    for (api, symbols, headers) in &of_compilers {
+        for (toolkit, header) in compilers.iter().zip(headers) {
+            real_compiler(&probe, toolkit, *api, symbols, header)?;
+        }
+    }
     let [header_12_0, header_12_9, header_13] = &runtime;
     real_runtime(&probe, &v12_0, header_12_0, &foreign("runtime", header_13, header_12_9))?;
     real_runtime(&probe, &v12_9, header_12_9, &foreign("runtime", header_13, header_12_9))?;
@@ -68,6 +82,14 @@ fn none_missing_or_invented(api: Api, headers: &[Prototypes; 3]) -> Result<BTree
     let legacy = headers[2].symbols.keys().filter(|symbol| !symbol.contains("_pt")).count();
     println!("{}: {legacy} functions in CUDA 13, {} symbols in all", api.module(), bound.len());
     Ok(bound)
+}
+
+/// Takes `__nvJitLinkCreate_12_0` for `nvJitLinkCreate`, as the header's inline functions do.
+fn unversioned(mut header: Prototypes) -> Prototypes {
+    let plain = |symbol: &str| symbol.trim_start_matches('_').split('_').next().map(String::from);
+    let symbols = header.symbols.into_iter();
+    header.symbols = symbols.filter_map(|(symbol, types)| Some((plain(&symbol)?, types))).collect();
+    header
 }
 
 fn calls(module: &str, header: &Prototypes) -> Calls {
@@ -133,7 +155,7 @@ fn real_runtime(
     header: &Prototypes,
     foreign: &[String],
 ) -> Result<()> {
-    let (name, library) = (toolkit.name, Library::Real(toolkit.runtime()?));
+    let (name, library) = (toolkit.name, Library::Real(toolkit.library(Api::Runtime)?));
     for (symbol, answer) in probe.ask(&library, "find", header.symbols.keys())? {
         ensure!(answer == "ok", "libcudart {name}, {symbol}: {answer}");
     }
@@ -144,7 +166,28 @@ fn real_runtime(
     ensure!(answer == "ok", "libcudart {name}, a call that both majors share: {answer}");
     let (found, refused) = (header.symbols.len(), foreign.len());
     println!("libcudart {name} has all {found} symbols, and {refused} foreign calls are refused");
-    found_when_renamed(probe, &toolkit.runtime()?, "cudart")
+    found_when_renamed(probe, &toolkit.library(Api::Runtime)?, "cudart")
+}
+
+/// The library has all that its own header declares, and says which release it is.
+fn real_compiler(
+    probe: &Probe,
+    toolkit: &Toolkit,
+    api: Api,
+    symbols: &BTreeSet<String>,
+    header: &Prototypes,
+) -> Result<()> {
+    let (path, name) = (toolkit.library(api)?, format!("{} {}", api.module(), toolkit.name));
+    let library = Library::Real(path.clone());
+    for (symbol, answer) in probe.ask(&library, "find", symbols)? {
+        let expected = if header.symbols.contains_key(&symbol) { "ok" } else { "MissingSymbol" };
+        ensure!(answer.starts_with(expected), "{name}, {symbol}: {answer}");
+    }
+    let version: u32 = probe.ask(&library, "version", [api.module()])?[0].1.parse()?;
+    let version = format!("{}.{}", version / 1000, version % 1000 / 10);
+    ensure!(version == toolkit.name, "{name} is taken for {version}");
+    println!("{name} has all {} symbols of its header", header.symbols.len());
+    found_when_renamed(probe, &path, api.module())
 }
 
 enum Library {
@@ -190,7 +233,8 @@ impl Probe {
         let command = cmd!(sh, "{program}").stdin(input);
         let command = match library {
             Library::Real(path) => {
-                command.env("CUDA_SYS_DRIVER", path).env("CUDA_SYS_RUNTIME", path)
+                let libraries = ["DRIVER", "RUNTIME", "NVRTC", "NVJITLINK"];
+                command.envs(libraries.map(|name| (format!("CUDA_SYS_{name}"), path)))
             }
             Library::Preloaded(path) => command.env("LD_PRELOAD", path),
             Library::Empty(version) => command.arg(version.to_string()),

@@ -8,7 +8,7 @@ use xshell::cmd;
 
 use super::{User, adds, quietly};
 
-const SIZE_LIMIT: u64 = 1 << 20;
+const SIZE_LIMIT: u64 = 3 << 19;
 
 pub fn libraries(user: &User) -> Result<()> {
     let User { sh, prefix, .. } = user;

@@ -57,7 +57,7 @@ pub fn list(toolkit: &Toolkit, api: Api) -> Result<Vec<Fact>> {
         }
     }
     let macros = toolkit.clang(api, &["-E", "-dM"])?;
-    for found in Regex::new(r"(?m)^#define ((?:CU|cu)\w+) (\S.*)$")?.captures_iter(&macros) {
+    for found in Regex::new(r"(?m)^#define ((?:CU|cu|NV)\w+) (\S.*)$")?.captures_iter(&macros) {
         let (_, [name, body]) = found.extract();
         if types.contains(body) {
             size_and_alignment(&mut facts, name, name);

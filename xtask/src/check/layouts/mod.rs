@@ -16,7 +16,7 @@ use self::facts::Fact;
 use super::msrv::{self, CROSS_TARGETS};
 use super::sys_probe::{self, Cross};
 use crate::generate::bindings::FOLDER;
-use crate::generate::bindings::toolkit::{Api, CUDA_12_9, CUDA_13, Toolkit};
+use crate::generate::bindings::toolkit::{Api, COMPILERS, CUDA_12_9, CUDA_13, Toolkit};
 
 /// The driver has one set of types, CUDA 13's. These are all that have another size,
 /// alignment or value in CUDA 12.9; no field has moved. `docs/bindings.md` says what that means.
@@ -39,6 +39,16 @@ const DRIVER_CHANGES: &[&str] = &[
     "CUdevResource",
     "CUdevResource_v1",
     "CUtensorMap",
+];
+
+/// nvJitLink 12 has no statuses of these names, and its header makes them aliases of broader ones.
+const LINKER_CHANGES: &[&str] = &[
+    "NVJITLINK_ERROR_ARCH_MISMATCH",
+    "NVJITLINK_ERROR_INCOMPATIBLE_OPTIONS",
+    "NVJITLINK_ERROR_INCORRECT_INPUT_TYPE",
+    "NVJITLINK_ERROR_MISSING_FATBIN",
+    "NVJITLINK_ERROR_NULL_INPUT",
+    "NVJITLINK_ERROR_OUTDATED_LIBRARY",
 ];
 
 /// Marks the start of a table in an object file. Each table adds its own index to it.
@@ -74,16 +84,21 @@ pub fn run() -> Result<()> {
     let (v12, v13) = (CUDA_12_9.fetch()?, CUDA_13.fetch()?);
     let own_in_v12 = fs::read_to_string(crate::root().join(FOLDER).join("runtime/v12.rs"))?;
     let mut tables = Vec::new();
-    for api in [Api::Driver, Api::Runtime] {
+    let compilers = (COMPILERS[1].fetch()?, COMPILERS[2].fetch()?);
+    for api in [Api::Driver, Api::Runtime, Api::Nvrtc, Api::NvJitLink] {
+        let (v12, v13) =
+            if api.is_compiler() { (&compilers.0, &compilers.1) } else { (&v12, &v13) };
         let (inner, own, expected_changes) = match api {
             Api::Driver | Api::Interop => ("driver", "", DRIVER_CHANGES),
             Api::Runtime => ("runtime::v12", own_in_v12.as_str(), &[][..]),
+            Api::Nvrtc => ("nvrtc", "", &[][..]),
+            Api::NvJitLink => ("nvjitlink", "", LINKER_CHANGES),
         };
-        let new = facts::list(&v13, api)?;
-        let facts = seen_through(facts::list(&v12, api)?, &new, own);
-        tables.push(Table { toolkit: &v12, api, inner, facts, expected_changes });
+        let new = facts::list(v13, api)?;
+        let facts = seen_through(facts::list(v12, api)?, &new, own);
+        tables.push(Table { toolkit: v12, api, inner, facts, expected_changes });
         let inner = api.module();
-        tables.push(Table { toolkit: &v13, api, inner, facts: new, expected_changes: &[] });
+        tables.push(Table { toolkit: v13, api, inner, facts: new, expected_changes: &[] });
     }
 
     let (source, rustc) = (rust_source(&tables), msrv::toolchain()?.join("rustc"));

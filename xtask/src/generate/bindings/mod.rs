@@ -16,8 +16,8 @@ use std::thread;
 use anyhow::{Result, ensure};
 
 use self::abi::Comparison;
-use self::model::{Definition, Header};
-use self::toolkit::{Api, CUDA_12_0, CUDA_12_9, CUDA_13};
+use self::model::{Definition, Function, Header};
+use self::toolkit::{Api, COMPILERS, CUDA_12_0, CUDA_12_9, CUDA_13};
 use super::Files;
 
 pub const FOLDER: &str = "cuda-sys/src/generated";
@@ -56,7 +56,34 @@ pub fn files() -> Result<Files> {
         };
         files.extend(module_files(&Path::new(FOLDER).join(api.module()), module));
     }
+    for (api, status, needs) in
+        [(Api::Nvrtc, "nvrtcResult", "Nvrtc"), (Api::NvJitLink, "nvJitLinkResult", "NvJitLink")]
+    {
+        let module = declarations(&compiler(api)?, status, |_| needs);
+        files.extend(module_files(&Path::new(FOLDER).join(api.module()), module));
+    }
     Ok(files)
+}
+
+/// NVRTC and nvJitLink have kept every signature, so one module serves both major versions.
+fn compiler(api: Api) -> Result<Header> {
+    let [v12_0, v12, v13] = COMPILERS.map(|release| {
+        let mut header = parse::header(&release.fetch()?, api)?;
+        header.functions = header.functions.into_values().map(unversioned).collect();
+        anyhow::Ok(header)
+    });
+    let (v12_0, v12, v13) = (v12_0?, v12?, v13?);
+    ensure_kept(&Comparison { old: &v12_0, new: &v12, deep: true })?;
+    ensure_kept(&Comparison { old: &v12, new: &v13, deep: true })?;
+    merge(&v12_0, merge(&v12, v13)?)
+}
+
+/// `__nvJitLinkCreate_13_5` is `nvJitLinkCreate`. The loader knows which of them a library exports.
+fn unversioned(mut function: Function) -> (String, Function) {
+    if let Some((plain, _)) = function.symbol.strip_prefix("__").and_then(|it| it.split_once('_')) {
+        function.symbol = plain.to_owned();
+    }
+    (function.symbol.clone(), function)
 }
 
 /// Fails if a symbol that both headers select has changed its signature.

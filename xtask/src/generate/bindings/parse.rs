@@ -11,6 +11,8 @@ use super::defines;
 use super::model::{Constant, Definition, Function, Header, Record, Signature, Type};
 use super::toolkit::{Api, PER_THREAD, TARGET, Toolkit};
 
+type Topics = BTreeMap<String, String>;
+
 /// All that `toolkit` declares for `api`, with the per-thread default stream forms.
 pub fn header(toolkit: &Toolkit, api: Api) -> Result<Header> {
     let mut header = without_macros(toolkit, api)?;
@@ -42,10 +44,14 @@ fn declarations(toolkit: &Toolkit, api: Api, flags: &[&str]) -> Result<Header> {
         .formatter(Formatter::None)
         .generate()?
         .to_string();
-    let topics = topics(&toolkit.clang(api, &[&["-E", "-C"], flags].concat())?)?;
+    // The compilers have few functions, which share one file.
+    let topics = match api.is_compiler() {
+        true => None,
+        false => Some(topics(&toolkit.clang(api, &[&["-E", "-C"], flags].concat())?)?),
+    };
     let mut header = Header::default();
     for item in syn::parse_file(&name_enums_by_typedef(&source)?)?.items {
-        add(&mut header, &item, &topics)
+        add(&mut header, &item, topics.as_ref())
             .with_context(|| format!("reading `{}`", item.to_token_stream()))?;
     }
     Ok(header)
@@ -68,7 +74,7 @@ fn name_enums_by_typedef(source: &str) -> Result<String> {
 }
 
 /// Maps each function to the documentation group that it is declared in.
-fn topics(preprocessed: &str) -> Result<BTreeMap<String, String>> {
+fn topics(preprocessed: &str) -> Result<Topics> {
     let comment_or_function = Regex::new(r"(?s-u)/\*(?u:.)*?\*/|\b(cu\w+)\s*\(")?;
     let group = Regex::new(r"\\(?:defgroup|addtogroup) CUDA(?:RT)?_+(\w+)")?;
     let (mut topics, mut topic) = (BTreeMap::new(), String::new());
@@ -82,7 +88,7 @@ fn topics(preprocessed: &str) -> Result<BTreeMap<String, String>> {
     Ok(topics)
 }
 
-fn add(header: &mut Header, item: &syn::Item, topics: &BTreeMap<String, String>) -> Result<()> {
+fn add(header: &mut Header, item: &syn::Item, topics: Option<&Topics>) -> Result<()> {
     let (name, definition) = match item {
         syn::Item::ForeignMod(block) => {
             for item in &block.items {
@@ -120,7 +126,7 @@ fn add(header: &mut Header, item: &syn::Item, topics: &BTreeMap<String, String>)
     Ok(())
 }
 
-fn function(declared: &syn::Signature, topics: &BTreeMap<String, String>) -> Result<Function> {
+fn function(declared: &syn::Signature, topics: Option<&Topics>) -> Result<Function> {
     ensure!(declared.variadic.is_none(), "a variadic function cannot be forwarded");
     let parameter = |input: &syn::FnArg| match input {
         syn::FnArg::Typed(input) => Ok((input.pat.to_token_stream().to_string(), ty(&input.ty)?)),
@@ -128,8 +134,9 @@ fn function(declared: &syn::Signature, topics: &BTreeMap<String, String>) -> Res
     };
     let parameters = declared.inputs.iter().map(parameter).collect::<Result<_>>()?;
     let symbol = declared.ident.to_string();
-    let topic = topics.get(&symbol).filter(|topic| !topic.is_empty());
-    let topic = topic.context("the function is in no documentation group")?.clone();
+    let topic = topics.map_or(Some("functions"), |topics| topics.get(&symbol).map(String::as_str));
+    let topic = topic.filter(|topic| !topic.is_empty());
+    let topic = topic.context("the function is in no documentation group")?.to_owned();
     let signature = Signature { parameters, result: result(&declared.output)? };
     Ok(Function { symbol, topic, signature })
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use super::model::Header;
-use super::toolkit::EVERY_RELEASE;
+use super::toolkit::{Api, EVERY_RELEASE};
 use crate::generate::fake_symbols;
 
 /// The driver's headers date its symbols.
@@ -28,7 +28,7 @@ pub fn runtime(headers: &[&Header]) -> Result<String> {
     for release in EVERY_RELEASE {
         let (major, minor) = release.name.split_once('.').context("a release has no minor")?;
         let version = major.parse::<u32>()? * 1000 + minor.parse::<u32>()? * 10;
-        let library = release.fetch()?.runtime()?;
+        let library = release.fetch()?.library(Api::Runtime)?;
         let exports =
             cmd!(sh, "nm --dynamic --defined-only --format=just-symbols {library}").read()?;
         let exports = exports.lines().filter_map(|line| line.split('@').next());

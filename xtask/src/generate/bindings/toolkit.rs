@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 use xshell::{Shell, cmd};
 
@@ -22,6 +22,8 @@ pub enum Api {
     Runtime,
     /// The driver with its OpenGL, EGL and VDPAU calls, which only the drop-in has.
     Interop,
+    Nvrtc,
+    NvJitLink,
 }
 
 impl Api {
@@ -30,14 +32,20 @@ impl Api {
             Self::Driver => "driver",
             Self::Runtime => "runtime",
             Self::Interop => "interop",
+            Self::Nvrtc => "nvrtc",
+            Self::NvJitLink => "nvjitlink",
         }
+    }
+
+    pub fn is_compiler(self) -> bool {
+        matches!(self, Self::Nvrtc | Self::NvJitLink)
     }
 }
 
 /// One release's wheels.
 pub struct Release {
     pub name: &'static str,
-    wheels: &'static [Wheel],
+    pub wheels: &'static [Wheel],
 }
 
 pub const CUDA_13: Release = Release {
@@ -126,6 +134,35 @@ pub const EVERY_RELEASE: &[Release] = &[
     CUDA_13,
 ];
 
+macro_rules! compilers {
+    ($name:literal, $suffix:literal, $version:literal, $nvrtc:literal, $nvjitlink:literal) => {
+        Release {
+            name: $name,
+            wheels: &[
+                Wheel {
+                    name: concat!("nvidia-cuda-nvrtc", $suffix),
+                    version: $version,
+                    sha256: $nvrtc,
+                },
+                Wheel {
+                    name: concat!("nvidia-nvjitlink", $suffix),
+                    version: $version,
+                    sha256: $nvjitlink,
+                },
+            ],
+        }
+    };
+}
+
+/// NVRTC and nvJitLink of the three releases above, oldest first. They are large, so they are
+/// fetched apart from the rest.
+#[rustfmt::skip]
+pub const COMPILERS: [Release; 3] = [
+    compilers!("12.0", "-cu12", "12.0.140", "8e94e991d85c422de4da87bdc7472fdc1364367bd4aace7000b559cd33122071", "2a55ab4005e94cd49725a883157779e882e5fc0b786a7d261573331dd4a0ba95"),
+    compilers!("12.9", "-cu12", "12.9.86", "210cf05005a447e29214e9ce50851e83fc5f4358df8b453155d5e1918094dcb4", "e3f1171dbdc83c5932a45f0f4c99180a70de9bd2718c1ab77d14104f6d7147f9"),
+    compilers!("13.5", "", "13.5.79", "6aa9dc4ff34175ec50027965859672e10adeab03aecf8b1cf67ca37b2764b313", "a5921ccc7a3b110952e60bfac6b4886d296f526d51c07beeef7e51113651dcf0"),
+];
+
 const NVCC_12: Wheel = Wheel {
     name: "nvidia-cuda-nvcc-cu12",
     version: "12.9.86",
@@ -165,8 +202,11 @@ impl Release {
             (Api::Driver, &["cuda.h", "cudaProfiler.h"][..]),
             (Api::Runtime, &["cuda_runtime_api.h", "cuda_profiler_api.h"]),
             (Api::Interop, &["cuda.h", "cudaProfiler.h", "cudaGL.h", "cudaEGL.h", "cudaVDPAU.h"]),
+            (Api::Nvrtc, &["nvrtc.h"]),
+            (Api::NvJitLink, &["nvJitLink.h"]),
         ] {
-            let mut source = String::new();
+            // Without this, nvJitLink's plain names are inline functions around versioned ones.
+            let mut source = String::from("#define NVJITLINK_NO_INLINE\n");
             for header in headers {
                 writeln!(source, "#include <{header}>")?;
             }
@@ -177,9 +217,15 @@ impl Release {
 }
 
 impl Toolkit {
-    /// This release's libcudart.
-    pub fn runtime(&self) -> Result<PathBuf> {
-        let file = format!("lib/libcudart.so.{}", &self.name[..2]);
+    /// This release's library for `api`, which is not the driver.
+    pub fn library(&self, api: Api) -> Result<PathBuf> {
+        let name = match api {
+            Api::Runtime => "cudart",
+            Api::Nvrtc => "nvrtc",
+            Api::NvJitLink => "nvJitLink",
+            Api::Driver | Api::Interop => bail!("no wheel has the driver"),
+        };
+        let file = format!("lib/lib{name}.so.{}", &self.name[..2]);
         let path = self.packages().map(|package| package.join(&file)).find(|path| path.exists());
         path.with_context(|| format!("the wheels of CUDA {} have no {file}", self.name))
     }
@@ -191,7 +237,8 @@ impl Toolkit {
 
     /// The folders such as `nvidia/cu13` that hold `include` and `lib`.
     pub fn packages(&self) -> impl Iterator<Item = PathBuf> {
-        let names = ["cu13", "cuda_runtime", "cuda_nvcc", "cuda_profiler_api"];
+        let names =
+            ["cu13", "cuda_runtime", "cuda_nvcc", "cuda_profiler_api", "cuda_nvrtc", "nvjitlink"];
         let all = self.wheels.iter().flat_map(move |w| names.map(|n| w.join("nvidia").join(n)));
         all.filter(|folder| folder.exists())
     }
