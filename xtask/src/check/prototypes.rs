@@ -24,13 +24,16 @@ pub fn read(toolkit: &Toolkit, api: Api) -> Result<Prototypes> {
     let (includes, header) = (&toolkit.includes(), toolkit.header(api));
 
     let prototype = Regex::new(r"(?m)/nvidia/.*\*/ extern .*\b((?:cu|nv|__nv)\w+) \((.*)\);$")?;
+    // A callback has commas of its own, in parentheses.
+    let parameter = Regex::new(r"(?:\([^)]*\)|[^,(])+")?;
     let mut symbols = BTreeMap::new();
     for stream in [None, Some(PER_THREAD)] {
         cmd!(sh, "gcc -xc -w -fsyntax-only -aux-info {listing} {includes...} {stream...} {header}")
             .quiet()
             .run()?;
         for found in prototype.captures_iter(&sh.read_file(&listing)?) {
-            let parameters = found[2].split(", ").filter(|ty| *ty != "void").map(String::from);
+            let parameters = parameter.find_iter(&found[2]).map(|ty| ty.as_str().trim());
+            let parameters = parameters.filter(|ty| *ty != "void").map(String::from);
             symbols.insert(found[1].to_owned(), parameters.collect());
         }
     }
