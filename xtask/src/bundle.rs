@@ -1,12 +1,12 @@
 //! The folder that is carried to a GPU machine.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{artifacts, dist, images, root};
+use crate::{artifacts, dist, images, root, tools};
 
 const LIMIT: u64 = 50 << 20;
 /// Lists the files that this task wrote, which are the only ones that it ever replaces.
@@ -18,7 +18,7 @@ pub fn run(dir: &Path) -> Result<()> {
     let (sh, stage) = (Shell::new()?, tempfile::tempdir()?);
     let stage = stage.path();
     dist::prefix(&stage.join("prefix"))?;
-    images::build_test_images(&stage.join("images"))?;
+    dist::publish(&test_images()?, &stage.join("images"))?;
     crate::nanoarrow::add_to_bundle(stage)?;
 
     sh.change_dir(root());
@@ -34,21 +34,7 @@ pub fn run(dir: &Path) -> Result<()> {
         sh.copy_file(source, to)?;
     }
 
-    let mut flags = vec!["--release", "--examples", "--bench=*"];
-    let suites = SUITES.iter().filter(|suite| {
-        ["", ".rs"].iter().any(|end| root().join(format!("tests/{suite}{end}")).exists())
-    });
-    flags.extend(suites.flat_map(|suite| ["--test", suite]));
-    sh.create_dir(stage.join("bin"))?;
-    for program in artifacts::programs(&flags)? {
-        let name = if program.kind == "bin" {
-            program.name
-        } else {
-            format!("{}-{}", program.kind, program.name)
-        };
-        let (from, to) = (program.path, stage.join("bin").join(name));
-        cmd!(sh, "strip -o {to} {from}").quiet().run()?;
-    }
+    pack_programs(&sh, &stage.join("bin.tar.xz"))?;
 
     let files = dist::files(stage)?;
     let size = files
@@ -66,6 +52,34 @@ pub fn run(dir: &Path) -> Result<()> {
         dir.display()
     );
     Ok(())
+}
+
+/// They depend only on the file that builds them, which pins the compilers too.
+fn test_images() -> Result<PathBuf> {
+    tools::cached("images", &[include_str!("images.rs")], |_, dir| images::build_test_images(dir))
+}
+
+/// Builds the programs, and writes an `archive` that unpacks to `bin/`.
+fn pack_programs(sh: &Shell, archive: &Path) -> Result<()> {
+    // Nothing times the tests and examples, so only the libraries beneath them are optimised.
+    let mut untimed =
+        vec!["--release", "--config=profile.release.package.cushim.opt-level=0", "--examples"];
+    untimed.extend(SUITES.iter().flat_map(|suite| ["--test", suite]));
+    let mut programs = artifacts::programs(&untimed)?;
+    // The second build writes its command over the first one's.
+    programs.retain(|program| program.kind != "bin");
+    programs.extend(artifacts::programs(&["--release", "--bins", "--bench=*"])?);
+
+    let scratch = sh.create_temp_dir()?;
+    let scratch = scratch.path();
+    sh.create_dir(scratch.join("bin"))?;
+    for artifacts::Program { kind, name, path } in programs {
+        let name = if kind == "bin" { name } else { format!("{kind}-{name}") };
+        cmd!(sh, "strip -o {scratch}/bin/{name} {path}").quiet().run()?;
+    }
+    // The fastest level, with a window that reaches the same code in the program before.
+    let xz = "--use-compress-program=xz --lzma2=preset=0,dict=16MiB";
+    Ok(cmd!(sh, "tar {xz} --sort=name -cf {archive} -C {scratch} bin").quiet().run()?)
 }
 
 const HEADING: &str = "# The files of a cuda-shim GPU bundle\n";

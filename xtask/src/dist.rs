@@ -17,7 +17,7 @@ pub fn run(dir: &Path) -> Result<()> {
     let sh = Shell::new()?;
     let (stage, name) = (sh.create_temp_dir()?, name());
     let (stage, archive) = (stage.path(), format!("{name}.tar.gz"));
-    install(&stage.join(&name))?;
+    install(&stage.join(&name), Contents::Everything)?;
     // Without owners and times, the same files give the same archive.
     let plain =
         ["--sort=name", "--mtime=2020-01-01 UTC", "--owner=0", "--group=0", "--numeric-owner"];
@@ -28,26 +28,35 @@ pub fn run(dir: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Writes the prefix in `dir`, without the archive.
+/// Writes the prefix in `dir`, without the archive, and without the command, which is slow to build.
 pub fn prefix(dir: &Path) -> Result<()> {
     let stage = tempfile::tempdir()?;
-    install(stage.path())?;
+    install(stage.path(), Contents::Libraries)?;
     publish(stage.path(), dir)
 }
 
-fn install(prefix: &Path) -> Result<()> {
+#[derive(Clone, Copy, PartialEq)]
+enum Contents {
+    Everything,
+    Libraries,
+}
+
+fn install(prefix: &Path, contents: Contents) -> Result<()> {
+    let has_command = contents == Contents::Everything;
     let sh = Shell::new()?;
     let (root, target) = (crate::root(), crate::root().join("target"));
     let build = target.join("dist");
     cmd!(sh, "cmake -S {root} -B {build} -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_LIBDIR=lib")
         .arg(format!("-DCUDA_SHIM_CARGO_TARGET_DIR={}", target.display()))
+        .arg(format!("-DCUDA_SHIM_COMMAND={has_command}"))
         .quiet()
         .ignore_stdout()
         .run()
         .context("this task needs CMake 3.20 or newer and a C compiler")?;
     cmd!(sh, "cmake --build {build}").quiet().ignore_stdout().run()?;
     cmd!(sh, "cmake --install {build} --strip --prefix {prefix}").quiet().ignore_stdout().run()?;
-    cmd!(sh, "strip {prefix}/bin/cushim {prefix}/lib/cuda_fake/libcuda.so.1").quiet().run()?;
+    let command = has_command.then(|| prefix.join("bin/cushim"));
+    cmd!(sh, "strip {command...} {prefix}/lib/cuda_fake/libcuda.so.1").quiet().run()?;
     Ok(())
 }
 
