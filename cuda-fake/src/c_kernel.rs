@@ -9,9 +9,10 @@ use std::sync::Arc;
 use cuda_sys::driver::CUresult;
 
 use crate::config::SetupError;
+use crate::driver::add_kernel_body;
 use crate::image::PARAMETER_BASE;
-use crate::kernel::{Kernel, Launch, register};
-use crate::memory::Access;
+use crate::state::block::Access;
+use crate::state::kernel::{Kernel, Launch};
 
 /// `cuda_fake_launch` of `cuda_fake.h`: what a kernel written in C is given.
 #[repr(C)]
@@ -72,7 +73,9 @@ pub unsafe fn try_register_c_kernels(table: *const CKernel) -> Result<(), SetupE
         return Err(SetupError("the table of kernels is null".into()));
     }
     // SAFETY: the caller's promise.
-    unsafe { read_table(table) }?.into_iter().for_each(|(name, kernel)| register(name, kernel));
+    unsafe { read_table(table) }?
+        .into_iter()
+        .for_each(|(name, kernel)| add_kernel_body(name, kernel));
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use std::{env, fmt};
 
 use cuda_sys::driver::{CUDA_ERROR_UNKNOWN, CUresult};
 
-use crate::resolve;
+use crate::names;
 
 /// Why the fake could not be set up.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -235,7 +235,7 @@ pub(crate) struct Failure {
 impl Failure {
     pub fn new(function: &str, n: u64, code: CUresult) -> Parsed<Self> {
         let failure = Self { function: function.into(), calls_left: n, code };
-        resolve::require_function(function)?;
+        names::require_function(function)?;
         if n == 0 {
             Err("calls are counted from 1, not 0".into())
         } else if code.0 == 0 {
@@ -246,7 +246,7 @@ impl Failure {
     }
 
     pub fn matches(&self, symbol: &str) -> bool {
-        resolve::names(&self.function, symbol)
+        names::names(&self.function, symbol)
     }
 }
 

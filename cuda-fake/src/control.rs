@@ -1,23 +1,15 @@
 //! What a test uses to steer and watch the fake.
 
-use std::cell::RefCell;
-use std::mem::ManuallyDrop;
+use std::sync::Arc;
 
 use cuda_sys::driver::{CUDA_SUCCESS, CUresult};
 
-use crate::call::{RUNNING, Running};
 use crate::config::{Config, Failure, SetupError};
-use crate::driver::{self, Driver, PROGRESS};
-use crate::report::{Leak, Misuse};
+use crate::driver::{add_kernel_body, with_driver};
+use crate::findings::{Leak, Misuse};
 use crate::resolve;
-
-pub(crate) fn with_driver<T>(run: impl FnOnce(&mut Driver) -> T) -> T {
-    assert!(
-        RUNNING.get() != Running::Kernel,
-        "a kernel can reach the fake only through its `Launch`"
-    );
-    run(&mut driver::lock())
-}
+use crate::state::kernel::{Kernel, Launch};
+use crate::thread::{PROGRESS, RUNNING, Running};
 
 /// Makes the fake this process's driver: every `cuda_sys::driver` call then goes to it.
 ///
@@ -75,60 +67,6 @@ pub fn raise_fault(code: CUresult) {
     with_driver(|driver| driver.fault = driver.fault.or(Some(code)));
 }
 
-/// One call to the driver.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Call {
-    /// The exported symbol, such as `cuMemAlloc_v2`.
-    pub name: &'static str,
-    /// What it returned.
-    pub status: CUresult,
-}
-
-/// The calls of the open traces, and how many are open.
-struct Trace {
-    calls: Vec<Call>,
-    open: usize,
-}
-
-thread_local! {
-    // It has no destructor, so that calls can be made while the thread ends.
-    static TRACE: RefCell<ManuallyDrop<Trace>> =
-        const { RefCell::new(ManuallyDrop::new(Trace { calls: Vec::new(), open: 0 })) };
-}
-
-pub(crate) fn record(name: &'static str, status: CUresult) {
-    TRACE.with_borrow_mut(|trace| {
-        if trace.open > 0 {
-            trace.calls.push(Call { name, status });
-        }
-    });
-}
-
-/// Opens a trace on this thread, and returns the mark that [`stop_trace`] takes.
-fn start_trace() -> usize {
-    TRACE.with_borrow_mut(|trace| {
-        trace.open += 1;
-        trace.calls.len()
-    })
-}
-
-/// Closes the trace that was opened last.
-fn stop_trace(mark: usize) -> Vec<Call> {
-    TRACE.with_borrow_mut(|trace| {
-        trace.open -= 1;
-        if trace.open == 0 { std::mem::take(&mut trace.calls) } else { trace.calls[mark..].into() }
-    })
-}
-
-/// Runs `run`, and returns the driver calls that this thread made meanwhile.
-pub fn trace(run: impl FnOnce()) -> Vec<Call> {
-    let mark = start_trace();
-    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(run));
-    let calls = stop_trace(mark);
-    outcome.map_or_else(|panic| std::panic::resume_unwind(panic), |()| calls)
-}
-
 /// Whether this thread is inside the fake. It never allocates, so a global allocator can use it to
 /// leave out the fake's own allocations.
 pub fn inside_driver() -> bool {
@@ -178,4 +116,23 @@ pub fn try_primary_retain_count(device: usize) -> Option<u32> {
     with_driver(|driver| {
         Some(driver.contexts.get(driver.devices.get(device)?.primary).ok()?.retains)
     })
+}
+
+/// Makes `run` the body of every kernel called `name`, replacing an earlier one.
+///
+/// It is called once per launch, not per thread, when the stream gets to it. It must not call the
+/// driver or this crate's other functions. A panic in it becomes `CUDA_ERROR_LAUNCH_FAILED`.
+pub fn register_kernel(name: &str, run: impl Fn(&Launch) + Send + Sync + 'static) {
+    add_kernel_body(name.into(), Arc::new(Kernel { run: Box::new(run), argument_sizes: None }));
+}
+
+/// Like [`register_kernel`], with the size of each argument. A kernel in a cubin or fatbin needs
+/// these, since the fake reads signatures only from PTX.
+pub fn register_kernel_with_sizes(
+    name: &str,
+    argument_sizes: &[usize],
+    run: impl Fn(&Launch) + Send + Sync + 'static,
+) {
+    let argument_sizes = Some(argument_sizes.into());
+    add_kernel_body(name.into(), Arc::new(Kernel { run: Box::new(run), argument_sizes }));
 }

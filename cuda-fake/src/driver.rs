@@ -2,30 +2,30 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
-use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use cuda_sys::driver::CUresult;
+use cuda_sys::driver::*;
 
-use crate::api::capture::Capture;
-use crate::api::context::Context;
-use crate::api::event::Event;
-use crate::api::exec::Exec;
-use crate::api::graph::Graph;
-use crate::api::graph_memory::GraphMemory;
-use crate::api::log::Log;
-use crate::api::module::{Function, Module};
-use crate::api::pool::Pool;
-use crate::api::stream::Stream;
-use crate::api::virtual_memory::{Physical, Reservation};
 use crate::config::{Config, DeviceConfig, SetupError};
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
+use crate::findings::{Findings, say};
 use crate::handle::Table;
-use crate::hold::Hold;
-use crate::kernel::Kernel;
-use crate::memory::Memory;
-use crate::queue::Queues;
-use crate::report::Findings;
-use crate::worker::Worker;
+use crate::state::capture::Capture;
+use crate::state::context::Context;
+use crate::state::event::Event;
+use crate::state::exec::Exec;
+use crate::state::graph::{Graph, GraphMemory};
+use crate::state::hold::Hold;
+use crate::state::kernel::Kernel;
+use crate::state::log::Log;
+use crate::state::memory::Memory;
+use crate::state::module::{Function, Module};
+use crate::state::pool::Pool;
+use crate::state::queue::Queues;
+use crate::state::stream::Stream;
+use crate::state::virtual_memory::{Physical, Reservation};
+use crate::state::worker::Worker;
+use crate::thread::{RUNNING, Running};
 
 pub struct Driver {
     pub config: Config,
@@ -39,7 +39,7 @@ pub struct Driver {
     pub fault: Option<CUresult>,
     pub calls: u64,
     next_id: u64,
-    pub devices: Vec<Device>,
+    pub devices: Vec<DeviceState>,
     pub contexts: Table<Context>,
     pub streams: Table<Stream>,
     pub events: Table<Event>,
@@ -63,16 +63,13 @@ pub struct Driver {
     pub findings: Findings,
 }
 
-pub struct Device {
+pub struct DeviceState {
     pub primary: usize,
     pub default_pool: usize,
     pub current_pool: usize,
 }
 
 pub type Guard = MutexGuard<'static, Driver>;
-
-/// Signalled when work that could not run may be able to.
-pub static PROGRESS: Condvar = Condvar::new();
 
 pub fn lock() -> Guard {
     static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(|| Mutex::new(Driver::new()));
@@ -114,45 +111,6 @@ impl Driver {
         }
     }
 
-    pub fn ensure_unconfigured(&self) -> std::result::Result<(), SetupError> {
-        let why = "the fake is already set up; configure it once, before any driver call";
-        if self.setup.is_some() { Err(SetupError(why.into())) } else { Ok(()) }
-    }
-
-    /// Configures the fake if it was loaded as a library. A failure is kept for `cuInit`.
-    #[cold]
-    pub fn configure_from_env(&mut self) {
-        let config = Config::from_env().and_then(|mut config| {
-            self.overrides.iter().try_for_each(|(key, value)| config.apply(key, value))?;
-            Ok(config)
-        });
-        if let Err(why) = config.and_then(|config| self.configure(config)) {
-            crate::report::say!("{why}");
-            self.setup = Some(Err(why));
-        }
-    }
-
-    pub fn configure(&mut self, mut config: Config) -> std::result::Result<(), SetupError> {
-        self.ensure_unconfigured()?;
-        config.validate().map_err(SetupError)?;
-        for path in &config.kernel_libraries {
-            for (name, kernel) in crate::c_kernel::load_library(path)? {
-                self.kernels.entry(name).or_insert(kernel);
-            }
-        }
-        for device in 0..config.devices.len() {
-            let primary = self.contexts.insert(Context::primary(device));
-            let default_pool = self.pools.insert(Pool::default_of(device));
-            self.devices.push(Device { primary, default_pool, current_pool: default_pool });
-        }
-        config.failures.append(&mut self.config.failures);
-        self.queues.seed(config.seed);
-        self.config = config;
-        self.setup = Some(Ok(()));
-        crate::process::watch_forks();
-        Ok(())
-    }
-
     /// A number, never 0, that nothing else in the process has.
     pub fn new_id(&mut self) -> u64 {
         self.next_id += 1;
@@ -174,4 +132,34 @@ impl Driver {
     pub fn unfaulted(&self) -> Result {
         self.fault.map_or(Ok(()), |code| Err(code.into()))
     }
+}
+
+impl Driver {
+    /// Logs an error, reports it if it is a misuse, and returns its status.
+    #[cold]
+    pub fn record(&mut self, place: &str, error: Error) -> CUresult {
+        if !error.text.is_empty() {
+            self.log.write(&error.text);
+            self.log.write(&format!("Returning {} ({:?}) from {place}", error.code.0, error.code));
+            match error.misuse {
+                Some(kind) => self.findings.misuse(kind, place, error.text),
+                None if self.config.print_calls => say!("{place}: {}", error.text),
+                None => {}
+            }
+        }
+        error.code
+    }
+}
+
+pub fn with_driver<T>(run: impl FnOnce(&mut Driver) -> T) -> T {
+    assert!(
+        RUNNING.get() != Running::Kernel,
+        "a kernel can reach the fake only through its `Launch`"
+    );
+    run(&mut lock())
+}
+
+pub fn add_kernel_body(name: String, kernel: Arc<Kernel>) {
+    // The old closure may own something that calls the driver, so it is dropped outside the lock.
+    drop(with_driver(|driver| driver.kernels.insert(name, kernel)));
 }

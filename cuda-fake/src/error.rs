@@ -2,7 +2,7 @@
 
 use cuda_sys::driver::{CUDA_ERROR_NOT_SUPPORTED, CUresult};
 
-use crate::report::MisuseKind;
+use crate::findings::MisuseKind;
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 

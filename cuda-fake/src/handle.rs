@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::error::{Error, Result, error};
-use crate::report::MisuseKind;
+use crate::findings::MisuseKind;
 
 /// The live objects of one kind.
 pub struct Table<T> {

@@ -2,16 +2,10 @@
 
 use std::sync::PoisonError;
 
-use crate::call::Call;
-use crate::control::with_driver;
-use crate::driver::{self, PROGRESS};
-use crate::resolve;
-
-pub struct Hold {
-    id: u64,
-    function: String,
-    is_reached: bool,
-}
+use crate::driver::{self, with_driver};
+use crate::names;
+use crate::state::hold::Hold;
+use crate::thread::PROGRESS;
 
 /// Holds one call back while it lives. See [`hold_next`].
 #[derive(Debug)]
@@ -24,7 +18,7 @@ pub struct HoldGuard(u64);
 /// # Panics
 /// If the driver has no such function.
 pub fn hold_next(function: &str) -> HoldGuard {
-    resolve::require_function(function).unwrap_or_else(|why| panic!("{why}"));
+    names::require_function(function).unwrap_or_else(|why| panic!("{why}"));
     with_driver(|driver| {
         let id = driver.new_id();
         driver.holds.push(Hold { id, function: function.into(), is_reached: false });
@@ -45,20 +39,5 @@ impl Drop for HoldGuard {
     fn drop(&mut self) {
         with_driver(|driver| driver.holds.retain(|hold| hold.id != self.0));
         PROGRESS.notify_all();
-    }
-}
-
-impl Call {
-    /// Waits for as long as a test holds this call back.
-    pub fn wait_while_held(&mut self) {
-        let name = self.name;
-        let applies = |hold: &&mut Hold| !hold.is_reached && resolve::names(&hold.function, name);
-        let Some(hold) = self.holds.iter_mut().find(applies) else { return };
-        hold.is_reached = true;
-        let id = hold.id;
-        PROGRESS.notify_all();
-        while self.holds.iter().any(|hold| hold.id == id) {
-            self.wait();
-        }
     }
 }

@@ -28,36 +28,42 @@
 #[macro_use]
 mod symbols;
 
+#[macro_use]
 mod abi;
+
 mod api;
 mod c_kernel;
 mod call;
 mod config;
 mod control;
 mod driver;
+mod entry;
 mod error;
+mod findings;
 mod handle;
 mod hold;
 mod image;
-mod kernel;
-mod memory;
+mod model;
+mod names;
 mod patcher;
+mod pointers;
 mod process;
-mod queue;
-mod report;
 mod resolve;
-mod work;
-mod worker;
+mod setup;
+mod state;
+mod thread;
+mod trace;
 
 pub use c_kernel::{CKernel, CLaunch, register_c_kernels};
 pub use config::{Config, DeviceConfig, SetupError};
 pub use control::{
-    Call, PauseGuard, fail_nth, inside_driver, install, leaks, misuses, pause,
-    primary_retain_count, raise_fault, trace,
+    PauseGuard, fail_nth, inside_driver, install, leaks, misuses, pause, primary_retain_count,
+    raise_fault, register_kernel, register_kernel_with_sizes,
 };
+pub use findings::{Leak, Misuse, MisuseKind};
 pub use hold::{HoldGuard, hold_next};
-pub use kernel::{Launch, register_kernel, register_kernel_with_sizes};
-pub use report::{Leak, Misuse, MisuseKind};
+pub use state::kernel::Launch;
+pub use trace::{Call, trace};
 
 /// What the crate that builds `libcuda.so.1` needs. Not a stable interface.
 #[doc(hidden)]

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use bytemuck::pod_read_unaligned as read;
 
-use crate::kernel::{Change, Kernel, Launch, Patch};
+use crate::state::kernel::{Change, Kernel, Launch, Patch};
 
 pub fn named(name: &str) -> Option<&'static Arc<Kernel>> {
     fn kernel(run: fn(&Launch)) -> Arc<Kernel> {

@@ -6,8 +6,8 @@ use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::call::{RUNNING, Running};
 use crate::driver::{self, Guard};
+use crate::thread::{RUNNING, Running};
 
 static FORKED: AtomicBool = AtomicBool::new(false);
 static IN_USE: AtomicBool = AtomicBool::new(false);

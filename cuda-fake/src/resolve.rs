@@ -1,13 +1,16 @@
 //! Finds the entry point for a name.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 
 use cuda_sys::driver::*;
 
 use crate::api;
-use crate::call::{self, Class};
-use crate::error::Error;
+use crate::call::Call;
+use crate::entry::{self, Class};
+use crate::error::{Error, Result, ensure};
+use crate::names::{is_per_thread, plain_name};
+use crate::pointers::{In, Out};
 
 /// A symbol that the real driver exports.
 struct Export {
@@ -19,7 +22,6 @@ struct Export {
 
 macro_rules! exports {
     ($($name:ident $since:literal,)*) => {
-        const VERSIONS: &[(&str, u32)] = &[$((stringify!($name), $since)),*];
         static EXPORTS: &[Export] = &[$(Export {
             name: stringify!($name),
             since: $since,
@@ -35,7 +37,7 @@ macro_rules! exports {
 with_driver_symbols!(exports);
 
 fn unmodelled(name: &'static str) -> CUresult {
-    call::enter(name, 0, Class::Always, &mut |_| Err(Error::unmodelled(name)))
+    entry::enter(name, 0, Class::Always, &mut |_| Err(Error::unmodelled(name)))
 }
 
 impl Export {
@@ -44,35 +46,9 @@ impl Export {
     }
 
     fn address(&self) -> *mut c_void {
-        api::modelled(self.name).unwrap_or(self.unmodelled as *mut c_void)
-    }
-}
-
-pub fn symbols() -> impl Iterator<Item = &'static str> {
-    EXPORTS.iter().map(|export| export.name)
-}
-
-pub fn is_per_thread(symbol: &str) -> bool {
-    symbol.ends_with("_ptsz") || symbol.ends_with("_ptds")
-}
-
-/// `cuMemcpyHtoD` for `cuMemcpyHtoD_v2_ptds`.
-pub fn plain_name(symbol: &str) -> &str {
-    symbol.split('_').next().unwrap_or(symbol)
-}
-
-/// The driver version that first had `symbol`, which must be exported.
-pub const fn since(symbol: &str) -> u32 {
-    let (symbol, mut index) = (symbol.as_bytes(), 0);
-    loop {
-        let (name, mut same) = (VERSIONS[index].0.as_bytes(), 0);
-        while name.len() == symbol.len() && same < name.len() && name[same] == symbol[same] {
-            same += 1;
-        }
-        if same == symbol.len() {
-            return VERSIONS[index].1;
-        }
-        index += 1;
+        modelled(self.name)
+            .or_else(|| api::modelled(self.name))
+            .unwrap_or(self.unmodelled as *mut c_void)
     }
 }
 
@@ -88,12 +64,12 @@ pub fn by_symbol(symbol: &CStr, version: u32) -> *mut c_void {
 }
 
 /// What `cuGetProcAddress` finds: the newest form of `name` that `wanted` has.
-pub fn by_plain_name(
+fn by_plain_name(
     name: &str,
     wanted: u32,
     driver: u32,
     per_thread: bool,
-) -> Result<*mut c_void, CUdriverProcAddressQueryResult> {
+) -> std::result::Result<*mut c_void, CUdriverProcAddressQueryResult> {
     let mut forms = EXPORTS
         .iter()
         .filter(|export| export.since <= driver && plain_name(export.name) == name)
@@ -105,15 +81,25 @@ pub fn by_plain_name(
     newest.map(Export::address).ok_or(CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT)
 }
 
-/// Whether `function` names `symbol`: as itself, as the plain name of all its forms, or as `*`.
-pub fn names(function: &str, symbol: &str) -> bool {
-    ["*", symbol, plain_name(symbol)].contains(&function)
+fn proc_address(
+    call: &mut Call,
+    name: In<c_char>,
+    address: Out<*mut c_void>,
+    version: c_int,
+    flags: u64,
+    status: Out<CUdriverProcAddressQueryResult>,
+) -> Result {
+    let (wanted, driver) = (version.max(0) as u32, call.config.driver_version);
+    ensure!(wanted <= driver, "version {wanted} was asked for, and the driver's is {driver}");
+    ensure!(flags <= 2, "the flags {flags:#x} are not valid");
+    let per_thread = flags == u64::from(CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM.0);
+    let found = by_plain_name(&name.text()?.to_string_lossy(), wanted, driver, per_thread);
+    status.set_optional(found.err().unwrap_or(CU_GET_PROC_ADDRESS_SUCCESS));
+    address.set(found.unwrap_or(ptr::null_mut()))
 }
 
-/// Refuses a `function` that [`names`] no symbol.
-pub fn require_function(function: &str) -> Result<(), String> {
-    if symbols().any(|symbol| names(function, symbol)) {
-        return Ok(());
+models! {
+    Always {
+        cuGetProcAddress_v2 => proc_address,
     }
-    Err(format!("the driver has no function called {function:?}; name one, or * for any"))
 }

@@ -1,134 +1,15 @@
 //! Contexts, and each thread's stack of them.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::ffi::{c_int, c_uint, c_ulonglong};
 
 use cuda_sys::driver::*;
 
-use crate::abi::Out;
 use crate::call::Call;
-use crate::driver::Driver;
 use crate::error::{Error, Result, ensure, error};
-use crate::report::MisuseKind;
-
-#[derive(Default)]
-pub struct Context {
-    pub device: usize,
-    pub is_primary: bool,
-    pub retains: u32,
-    /// `None` for a primary context that is not active.
-    id: Option<u64>,
-    flags: c_uint,
-    /// Each thread's stack size, once it has been set.
-    stack_size: Option<usize>,
-    /// The legacy stream at 0, and the per-thread streams by thread.
-    pub default_streams: BTreeMap<u64, usize>,
-    /// The contexts whose memory it may reach.
-    pub peers: Vec<usize>,
-}
-
-impl Context {
-    pub fn primary(device: usize) -> Self {
-        Self { device, is_primary: true, ..Self::default() }
-    }
-}
-
-const DEPTH: usize = 256;
-
-struct Stack {
-    contexts: [usize; DEPTH],
-    len: usize,
-}
-
-thread_local! {
-    // An array, so that it has no destructor and outlasts other thread-locals.
-    static STACK: RefCell<Stack> = const { RefCell::new(Stack { contexts: [0; DEPTH], len: 0 }) };
-}
-
-/// The thread's current context, alive or not, or 0.
-pub fn top() -> usize {
-    STACK.with_borrow(|stack| stack.len.checked_sub(1).map_or(0, |top| stack.contexts[top]))
-}
-
-fn push_handle(context: usize) -> Result {
-    STACK.with_borrow_mut(|stack| {
-        ensure!(stack.len < DEPTH, CUDA_ERROR_OUT_OF_MEMORY, "{DEPTH} pushes have had no pop");
-        stack.contexts[stack.len] = context;
-        stack.len += 1;
-        Ok(())
-    })
-}
-
-fn pop_handle() {
-    STACK.with_borrow_mut(|stack| stack.len = stack.len.saturating_sub(1));
-}
-
-impl Driver {
-    fn context(&self, handle: usize) -> Result<&Context> {
-        self.contexts.get(handle).map_err(|error| error.with_code(CUDA_ERROR_INVALID_CONTEXT))
-    }
-
-    /// Checks that a context, or the current one for null, can be used.
-    pub fn active(&self, context: CUcontext) -> Result<usize> {
-        let handle = if context.is_null() { top() } else { context as usize };
-        ensure!(handle != 0, CUDA_ERROR_INVALID_CONTEXT, "no context is current on this thread");
-        let active = self.contexts.get(handle).is_ok_and(|context| context.id.is_some());
-        if !active && !context.is_null() {
-            self.context(handle)?;
-        }
-        ensure!(active, CUDA_ERROR_CONTEXT_IS_DESTROYED, "the context was reset or destroyed");
-        Ok(handle)
-    }
-
-    pub fn current(&self) -> Result<usize> {
-        self.active(std::ptr::null_mut())
-    }
-
-    /// Frees and copies need no current context, but fail with one that has been reset.
-    pub fn refuse_reset_current(&self) -> Result {
-        match self.current() {
-            Err(error) if error.code == CUDA_ERROR_CONTEXT_IS_DESTROYED => Err(error),
-            _ => Ok(()),
-        }
-    }
-
-    pub fn device_of(&self, context: usize) -> Result<usize> {
-        Ok(self.context(context)?.device)
-    }
-
-    pub fn stack_size(&self, context: usize) -> Result<usize> {
-        Ok(self.context(context)?.stack_size.unwrap_or(1024))
-    }
-
-    fn primary(&self, device: CUdevice) -> Result<usize> {
-        Ok(self.devices[self.device(device)?].primary)
-    }
-}
-
-impl Call {
-    /// Lets the context's queued work finish, as a call that frees memory does.
-    pub fn drain(&mut self, context: usize) {
-        let ends = self.queues.ends(context);
-        self.run_until(&ends);
-    }
-
-    /// Destroys what a context owns.
-    fn clear(&mut self, context: usize) -> Result {
-        self.abandon_captures(context);
-        self.streams.lose(|stream| stream.context == context);
-        self.events.lose(|event| event.context == context);
-        self.modules.lose(|module| module.context == context);
-        self.functions.lose(|function| function.context == context);
-        self.execs.lose(|exec| exec.context == Some(context));
-        self.graphs.lose(|graph| super::graph::device_updated(&graph.nodes) == Some(context));
-        self.memory.lose(context);
-        self.contexts.values_mut().for_each(|other| other.peers.retain(|peer| *peer != context));
-        let state = self.contexts.get_mut(context)?;
-        (state.id, state.stack_size, state.default_streams, state.peers) = Default::default();
-        Ok(())
-    }
-}
+use crate::findings::MisuseKind;
+use crate::pointers::Out;
+use crate::state::context::Context;
+use crate::state::context_stack::{pop_handle, push_handle, top};
 
 fn check_flags(flags: c_uint) -> Result {
     let valid = flags & !CU_CTX_FLAGS_MASK.0 == 0 && (flags & CU_CTX_SCHED_MASK.0).count_ones() < 2;

@@ -1,45 +1,17 @@
-//! Devices and their limits, which are an H100's whatever the compute capability.
+//! Devices and their attributes.
 
 use std::ffi::{c_char, c_int};
 
 use cuda_sys::driver::*;
 
-use crate::abi::{In, Out};
 use crate::call::Call;
-use crate::driver::Driver;
-use crate::error::{Error, Result, ensure, error};
-
-pub const MULTIPROCESSORS: u32 = 132;
-pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
-pub const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
-pub const THREADS_PER_MULTIPROCESSOR: u32 = 2048;
-pub const BLOCKS_PER_MULTIPROCESSOR: u32 = 32;
-pub const SHARED_PER_BLOCK: u32 = 48 << 10;
-pub const SHARED_PER_BLOCK_OPT_IN: u32 = 227 << 10;
-pub const SHARED_PER_MULTIPROCESSOR: u32 = 228 << 10;
-pub const SHARED_RESERVED: u32 = 1 << 10;
-
-impl Driver {
-    /// 90 for compute capability 9.0.
-    pub fn arch(&self, device: usize) -> u32 {
-        let (major, minor) = self.spec(device).compute_capability;
-        major * 10 + minor
-    }
-
-    pub fn are_peers(&self, one: usize, other: usize) -> bool {
-        one != other && self.spec(one).peer_access && self.spec(other).peer_access
-    }
-
-    /// The device that a location names.
-    pub fn located(&self, location: CUmemLocation) -> Result<usize> {
-        match location.type_ {
-            // SAFETY: every member of the union is plain integers.
-            CU_MEM_LOCATION_TYPE_DEVICE => self.device(unsafe { location.__bindgen_anon_1.id }),
-            CU_MEM_LOCATION_TYPE_INVALID => Err(crate::error::invalid!("the location has no type")),
-            other => Err(Error::unmodelled(format_args!("memory at a location of {other:?}"))),
-        }
-    }
-}
+use crate::error::{Result, ensure, error, invalid};
+use crate::pointers::{In, Out};
+use crate::state::limits::{
+    BLOCKS_PER_MULTIPROCESSOR, MAX_BLOCK, MAX_GRID, MULTIPROCESSORS, SHARED_PER_BLOCK,
+    SHARED_PER_BLOCK_OPT_IN, SHARED_PER_MULTIPROCESSOR, SHARED_RESERVED,
+    THREADS_PER_MULTIPROCESSOR,
+};
 
 pub fn get(call: &mut Call, device: Out<CUdevice>, ordinal: c_int) -> Result {
     call.device(ordinal)?;
@@ -73,7 +45,7 @@ pub fn by_pci_bus_id(call: &mut Call, device: Out<CUdevice>, text: In<c_char>) -
         (Some(&[domain, bus, slot, function]), true) => (domain, bus, slot, function),
         (Some(&[bus, slot, function]), true) => (0, bus, slot, function),
         (Some(&[domain, bus, slot]), false) => (domain, bus, slot, 0),
-        _ => return Err(crate::error::invalid!("{text:?} is not a PCI bus id")),
+        _ => return Err(invalid!("{text:?} is not a PCI bus id")),
     };
     let found = call.device(c_int::from(bus) - 1).ok().filter(|_| domain | slot | function == 0);
     let found = found.ok_or_else(|| error!(CUDA_ERROR_INVALID_DEVICE, "no device is at {text}"))?;

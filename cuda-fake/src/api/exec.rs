@@ -5,30 +5,12 @@ use std::sync::{Arc, Mutex};
 
 use cuda_sys::driver::*;
 
-use crate::abi::Out;
-use crate::api::graph::{descendants, device_updated};
-use crate::api::graph_memory::has_memory_nodes;
 use crate::call::Call;
 use crate::error::{Error, Result, ensure};
-use crate::queue::Point;
-use crate::work::{Edge, Node, Operation, Replay, Work, is_chain};
-
-pub struct Exec {
-    pub context: Option<usize>,
-    /// Shared with the launches that are queued, and copied when it changes.
-    pub nodes: Arc<Vec<Node>>,
-    /// The graph that it was made from.
-    graph: usize,
-    pub uses_node_priority: bool,
-    frees_on_launch: bool,
-    /// Each launch runs after the one before, whatever their streams.
-    last_launch: Option<Point>,
-    /// Whether it has device-updatable nodes, and has not been uploaded.
-    needs_upload: bool,
-    has_launch_order: bool,
-    /// The context's stack size when it was instantiated.
-    stack_size: usize,
-}
+use crate::pointers::Out;
+use crate::state::exec::Exec;
+use crate::state::graph::{descendants, device_updated, has_memory_nodes};
+use crate::state::work::{Edge, Operation, Replay, Work, is_chain};
 
 pub fn instantiate(
     call: &mut Call,

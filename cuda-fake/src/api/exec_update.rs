@@ -4,68 +4,12 @@ use std::sync::Arc;
 
 use cuda_sys::driver::*;
 
-use crate::abi::{In, Out};
-use crate::api::exec::Exec;
-use crate::api::graph::{device_updated, index_of};
-use crate::api::graph_memory::has_memory_nodes;
 use crate::call::Call;
 use crate::error::{Error, Result, ensure, error, invalid};
-use crate::report::MisuseKind;
-use crate::work::{Fill, Node, Operation, Transfer};
-
-impl Exec {
-    /// Why one operation cannot take the place of another, if it cannot.
-    fn refusal(&self, old: &Operation, new: &Operation) -> Option<CUgraphExecUpdateResult> {
-        let allowed = match (old, new) {
-            (Operation::Nothing, Operation::Nothing)
-            | (Operation::Record(_), Operation::Record(_))
-            | (Operation::Wait(_), Operation::Wait(_)) => true,
-            (Operation::Kernel(old), Operation::Kernel(new)) if old.context != new.context => {
-                return Some(CU_GRAPH_EXEC_UPDATE_ERROR_UNSUPPORTED_FUNCTION_CHANGE);
-            }
-            (Operation::Kernel(old), Operation::Kernel(new)) => {
-                let (old, new) = (old.attributes, new.attributes);
-                let changed = old.cooperative != new.cooperative
-                    || (self.uses_node_priority && old.priority != new.priority);
-                return changed.then_some(CU_GRAPH_EXEC_UPDATE_ERROR_ATTRIBUTES_CHANGED);
-            }
-            (Operation::Copy(old), Operation::Copy(new)) => {
-                let kinds = |copy: &Transfer| (copy.to.on_host, copy.from.on_host);
-                let whole =
-                    |copy: &Transfer| (copy.to.rows, copy.from.rows, copy.width, copy.height);
-                let lines = (old.height, new.height) == (1, 1);
-                kinds(old) == kinds(new) && (lines || whole(old) == whole(new))
-            }
-            (Operation::Fill(old), Operation::Fill(new)) => {
-                let shape = |fill: &Fill| (fill.width, fill.height, fill.to.pitch, fill.element);
-                (old.height, new.height) == (1, 1) || shape(old) == shape(new)
-            }
-            (Operation::Child(old), Operation::Child(new)) => {
-                return self.first_refusal(old, new).map(|(why, _)| why);
-            }
-            _ => return Some(CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED),
-        };
-        (!allowed).then_some(CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED)
-    }
-
-    /// Likewise for whole graphs, with the new node that is at fault, or 0.
-    fn first_refusal(
-        &self,
-        old: &[Node],
-        new: &[Node],
-    ) -> Option<(CUgraphExecUpdateResult, usize)> {
-        if old.len() != new.len() {
-            return Some((CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, 0));
-        }
-        old.iter().zip(new).find_map(|(old, new)| {
-            let why = match old.after == new.after && old.edges == new.edges {
-                true => self.refusal(&old.operation, &new.operation)?,
-                false => CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED,
-            };
-            Some((why, new.id))
-        })
-    }
-}
+use crate::findings::MisuseKind;
+use crate::pointers::{In, Out};
+use crate::state::graph::{device_updated, has_memory_nodes, index_of};
+use crate::state::work::{Node, Operation};
 
 pub fn whole(
     call: &mut Call,

@@ -4,35 +4,10 @@ use std::ffi::{c_char, c_int};
 
 use cuda_sys::driver::*;
 
-use crate::abi::Out;
-use crate::api::device::*;
 use crate::call::Call;
-use crate::error::{Error, Result, ensure, invalid};
-use crate::image::{Entry, Parameter};
-
-impl Entry {
-    pub fn known_parameters(&self) -> Result<&[Parameter]> {
-        self.parameters.as_deref().ok_or_else(|| {
-            let name = &self.name;
-            let text = format!(
-                "the arguments of kernel {name:?} are not known; load PTX, or register their sizes"
-            );
-            Error { text, ..Error::unmodelled("") }
-        })
-    }
-
-    /// How many blocks fit on a multiprocessor. Registers are never the limit.
-    pub fn active_blocks(&self, threads: u32, shared_bytes: usize, max_shared_bytes: u32) -> u32 {
-        // The real driver lets this wrap too.
-        let shared = (shared_bytes as u32).wrapping_add(SHARED_RESERVED);
-        if threads > self.max_threads || shared > max_shared_bytes + SHARED_RESERVED {
-            return 0;
-        }
-        let shared = shared.max(1).next_multiple_of(128);
-        let by_threads = THREADS_PER_MULTIPROCESSOR / threads.next_multiple_of(32);
-        by_threads.min(SHARED_PER_MULTIPROCESSOR / shared).min(BLOCKS_PER_MULTIPROCESSOR)
-    }
-}
+use crate::error::{Result, ensure, invalid};
+use crate::pointers::Out;
+use crate::state::limits::{MULTIPROCESSORS, SHARED_PER_BLOCK_OPT_IN};
 
 pub fn name(call: &mut Call, name: Out<*const c_char>, function: CUfunction) -> Result {
     name.set(call.functions.get(function as usize)?.entry.name.as_ptr())

@@ -1,160 +1,15 @@
 //! Graphs, before they are instantiated. They belong to no context.
 
-use std::collections::BTreeMap;
 use std::ffi::c_uint;
 use std::sync::Arc;
 
 use cuda_sys::driver::*;
 
-use crate::abi::{In, Out};
-use crate::api::copy::Request;
-use crate::api::graph_memory::has_memory_nodes;
-use crate::api::graph_query::LentArguments;
 use crate::call::Call;
-use crate::driver::Driver;
 use crate::error::{Error, Result, ensure, invalid};
-use crate::work::{Edge, Node, Operation};
-
-#[derive(Default)]
-pub struct Graph {
-    /// In the order that they were added, which is that of their handles.
-    pub nodes: Vec<Node>,
-    pub instantiated: bool,
-    /// By node, until its parameters change.
-    pub lent: BTreeMap<usize, LentArguments>,
-}
-
-impl Graph {
-    /// The nodes that nothing depends on.
-    pub fn leaves(&self) -> impl Iterator<Item = usize> {
-        let mut is_leaf = vec![true; self.nodes.len()];
-        self.nodes.iter().flat_map(|node| &*node.after).for_each(|index| is_leaf[*index] = false);
-        self.nodes.iter().zip(is_leaf).filter(|(_, is_leaf)| *is_leaf).map(|(node, _)| node.id)
-    }
-
-    /// If the last node is a captured dependent launch, makes its edges from kernels programmatic.
-    pub fn link_dependent_launch(&mut self, has_edge_data: bool) {
-        let Some((node, earlier)) = self.nodes.split_last_mut() else { return };
-        if let Operation::Kernel(kernel) = &mut node.operation
-            && kernel.attributes.programmatic
-        {
-            let linked = |from: &&usize| has_edge_data && earlier[**from].operation.is_kernel();
-            node.edges
-                .extend(node.after.iter().filter(linked).map(|from| (*from, Edge::Programmatic)));
-            Arc::make_mut(kernel).attributes.programmatic = !node.edges.is_empty();
-        }
-    }
-}
-
-/// The nodes of a graph and of its children, at any depth.
-pub fn descendants(nodes: &[Node]) -> Vec<&Node> {
-    let (mut all, mut next) = (Vec::from_iter(nodes), 0);
-    while let Some(&node) = all.get(next) {
-        if let Operation::Child(child) = &node.operation {
-            all.extend(child.iter());
-        }
-        next += 1;
-    }
-    all
-}
-
-pub fn index_of(nodes: &[Node], node: usize) -> Result<usize> {
-    let index = nodes.binary_search_by_key(&node, |node| node.id);
-    index.map_err(|_| invalid!("node {node:#x} is not in the graph"))
-}
-
-/// The context of the graph's device-updatable nodes, if it has any.
-pub fn device_updated(nodes: &[Node]) -> Option<usize> {
-    nodes.iter().find_map(|node| match &node.operation {
-        Operation::Kernel(kernel) if node.device_updatable => Some(kernel.context),
-        _ => None,
-    })
-}
-
-impl Operation {
-    pub fn is_kernel(&self) -> bool {
-        matches!(self, Self::Kernel(_))
-    }
-
-    pub fn event(&self) -> Option<usize> {
-        match self {
-            Self::Record(event) | Self::Wait(event) => Some(*event),
-            _ => None,
-        }
-    }
-
-    pub fn node_type(&self) -> CUgraphNodeType {
-        match self {
-            Self::Nothing => CU_GRAPH_NODE_TYPE_EMPTY,
-            Self::Kernel(_) => CU_GRAPH_NODE_TYPE_KERNEL,
-            Self::Copy(_) => CU_GRAPH_NODE_TYPE_MEMCPY,
-            Self::Fill(_) => CU_GRAPH_NODE_TYPE_MEMSET,
-            Self::Child(_) => CU_GRAPH_NODE_TYPE_GRAPH,
-            Self::Record(_) => CU_GRAPH_NODE_TYPE_EVENT_RECORD,
-            Self::Wait(_) => CU_GRAPH_NODE_TYPE_WAIT_EVENT,
-            Self::Allocate(_) => CU_GRAPH_NODE_TYPE_MEM_ALLOC,
-            Self::Free(_) => CU_GRAPH_NODE_TYPE_MEM_FREE,
-        }
-    }
-}
-
-impl Driver {
-    pub fn add_node(
-        &mut self,
-        graph: usize,
-        after: &[usize],
-        operation: Operation,
-    ) -> Result<usize> {
-        let nodes = &mut self.graphs.get_mut(graph)?.nodes;
-        let after =
-            after.iter().map(|node| index_of(nodes, *node)).collect::<Result<Arc<[_]>>>()?;
-        let repeats = (1..after.len()).any(|index| after[..index].contains(&after[index]));
-        ensure!(!repeats, "a dependency is listed twice");
-        let id = self.nodes.insert(graph);
-        nodes.push(Node { id, after, edges: Vec::new(), operation, device_updatable: false });
-        Ok(id)
-    }
-
-    pub fn remove_graph(&mut self, graph: usize) -> Result {
-        let nodes = self.graphs.remove(graph)?.nodes;
-        nodes.into_iter().try_for_each(|node| self.nodes.remove(node.id).map(drop))
-    }
-
-    pub fn node(&mut self, node: CUgraphNode) -> Result<&mut Node> {
-        let nodes = &mut self.graphs.get_mut(*self.nodes.get(node as usize)?)?.nodes;
-        index_of(nodes, node as usize).map(|index| &mut nodes[index])
-    }
-
-    /// Copies a graph, to be a node of another.
-    pub fn plan_child_node(&self, child: CUgraph) -> Result<Operation> {
-        let nodes = &self.graphs.get(child as usize)?.nodes;
-        ensure!(!has_memory_nodes(nodes), "a graph that allocates or frees can't be a child");
-        let updatable = device_updated(nodes).is_some();
-        ensure!(!updatable, "a graph with device-updatable nodes can't be a child");
-        if nodes.iter().any(|node| node.operation.event().is_some()) {
-            return Err(Error::unmodelled("an event node in a child graph"));
-        }
-        Ok(Operation::Child(Arc::new(nodes.clone())))
-    }
-
-    pub fn live_event(&self, event: CUevent) -> Result<usize> {
-        self.events.get(event as usize).map(|_| event as usize)
-    }
-
-    pub fn plan_copy_node(&self, copy: In<CUDA_MEMCPY3D>, context: CUcontext) -> Result<Operation> {
-        self.active(context)?;
-        Ok(Operation::Copy(Arc::new(self.plan_copy(Request::volume(&copy.get()?)?)?)))
-    }
-
-    pub fn plan_fill_node(
-        &self,
-        fill: In<CUDA_MEMSET_NODE_PARAMS>,
-        context: CUcontext,
-    ) -> Result<Operation> {
-        self.active(context)?;
-        self.plan_fill(&fill.get()?)
-    }
-}
+use crate::pointers::{In, Out};
+use crate::state::graph::{Graph, device_updated, index_of};
+use crate::state::work::{Edge, Operation};
 
 pub fn create(call: &mut Call, graph: Out<CUgraph>, flags: c_uint) -> Result {
     graph.required()?;
@@ -351,33 +206,4 @@ pub fn add_edges(
         node.edges.extend(edge.map(|edge| (from, edge)));
     }
     Ok(())
-}
-
-impl Edge {
-    /// `None` is an ordinary edge.
-    fn from_data(data: &CUgraphEdgeData) -> Result<Option<Self>> {
-        ensure!(data.to_port == 0 && data.reserved == [0; 5], "the edge's unused fields are not 0");
-        match (data.from_port.into(), CUgraphDependencyType(data.type_.into())) {
-            (CU_GRAPH_KERNEL_NODE_PORT_DEFAULT, CU_GRAPH_DEPENDENCY_TYPE_DEFAULT) => Ok(None),
-            (CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER, CU_GRAPH_DEPENDENCY_TYPE_DEFAULT) => {
-                Ok(Some(Self::LaunchOrder))
-            }
-            (CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC) => {
-                Ok(Some(Self::Programmatic))
-            }
-            (port, kind) => Err(Error::unmodelled(format_args!("{kind:?} from port {port}"))),
-        }
-    }
-
-    pub fn data(self) -> CUgraphEdgeData {
-        let (port, kind) = match self {
-            Self::LaunchOrder => {
-                (CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER, CU_GRAPH_DEPENDENCY_TYPE_DEFAULT)
-            }
-            Self::Programmatic => {
-                (CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC)
-            }
-        };
-        CUgraphEdgeData { from_port: port as u8, type_: kind.0 as u8, ..Default::default() }
-    }
 }

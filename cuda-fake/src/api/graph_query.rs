@@ -7,17 +7,12 @@ use std::sync::Arc;
 
 use cuda_sys::driver::*;
 
-use crate::abi::{In, Out};
 use crate::call::Call;
 use crate::error::{Error, Result, ensure, error, invalid};
-use crate::kernel::{Invocation, Shape};
-use crate::work::{Edge, End, Fill, Operation};
-
-/// The list of a node's arguments that the program was given, and what it points into.
-pub struct LentArguments {
-    addresses: Vec<usize>,
-    _owner: Arc<Invocation>,
-}
+use crate::pointers::{In, Out};
+use crate::state::graph::LentArguments;
+use crate::state::kernel::{Invocation, Shape};
+use crate::state::work::{Edge, End, Fill, Operation};
 
 pub fn nodes(call: &mut Call, graph: CUgraph, out: Out<CUgraphNode>, count: Out<usize>) -> Result {
     let nodes = &call.graphs.get(graph as usize)?.nodes;

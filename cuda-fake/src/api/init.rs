@@ -1,16 +1,16 @@
-//! Initialisation, versions, status names and symbol lookup.
+//! Initialisation, versions and status names.
 
 use std::collections::BTreeMap;
-use std::ffi::{CString, c_char, c_int, c_uint, c_void};
+use std::ffi::{CString, c_char, c_int, c_uint};
 use std::ptr;
 use std::sync::LazyLock;
 
 use cuda_sys::driver::*;
 
-use crate::abi::{In, Out};
 use crate::call::Call;
 use crate::error::{Result, ensure, invalid};
-use crate::{process, resolve};
+use crate::pointers::Out;
+use crate::process;
 
 pub fn init(call: &mut Call, flags: c_uint) -> Result {
     ensure!(flags == 0, "the flags are {flags:#x}, and must be 0");
@@ -20,7 +20,7 @@ pub fn init(call: &mut Call, flags: c_uint) -> Result {
     ensure!(!call.devices.is_empty(), CUDA_ERROR_NO_DEVICE, "the fake was given no devices");
     if !call.initialised {
         if call.config.run_when_idle.is_some() {
-            call.worker.start()?;
+            call.start_worker()?;
         }
         process::shut_down_at_exit();
         call.initialised = true;
@@ -41,23 +41,6 @@ pub fn error_name(_: &mut Call, code: CUresult, text: Out<*const c_char>) -> Res
     let name = NAMES.get(&code.0);
     text.set(name.map_or(ptr::null(), |name| name.as_ptr()))?;
     name.map(drop).ok_or(CUDA_ERROR_INVALID_VALUE.into())
-}
-
-pub fn proc_address(
-    call: &mut Call,
-    name: In<c_char>,
-    address: Out<*mut c_void>,
-    version: c_int,
-    flags: u64,
-    status: Out<CUdriverProcAddressQueryResult>,
-) -> Result {
-    let (wanted, driver) = (version.max(0) as u32, call.config.driver_version);
-    ensure!(wanted <= driver, "version {wanted} was asked for, and the driver's is {driver}");
-    ensure!(flags <= 2, "the flags {flags:#x} are not valid");
-    let per_thread = flags == u64::from(CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM.0);
-    let found = resolve::by_plain_name(&name.text()?.to_string_lossy(), wanted, driver, per_thread);
-    status.set_optional(found.err().unwrap_or(CU_GET_PROC_ADDRESS_SUCCESS));
-    address.set(found.unwrap_or(ptr::null_mut()))
 }
 
 /// With no profiler attached, the real calls do nothing either.

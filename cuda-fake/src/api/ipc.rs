@@ -7,16 +7,16 @@ use std::ffi::c_uint;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::{process, slice};
+use std::slice;
 
 use cuda_sys::driver::*;
 
-use crate::abi::Out;
-use crate::api::event::{Event, Recorded};
 use crate::call::Call;
 use crate::error::{Result, ensure, error};
-use crate::memory::Kind;
-use crate::memory::mapping::{host_failure, shared_file};
+use crate::pointers::Out;
+use crate::state::block::Kind;
+use crate::state::event::{Event, Recorded};
+use crate::state::mapping::{host_failure, shared_file};
 
 const MEMORY: u64 = u64::from_le_bytes(*b"fakeMEM1");
 const EVENT: u64 = u64::from_le_bytes(*b"fakeEVT1");
@@ -26,7 +26,7 @@ type Handle = [u64; 8];
 
 fn check(handle: Handle, kind: u64) -> Result {
     ensure!(handle[0] == kind, "the handle is not one of this kind from the fake");
-    let own = handle[1] == u64::from(process::id());
+    let own = handle[1] == u64::from(std::process::id());
     ensure!(!own, CUDA_ERROR_INVALID_CONTEXT, "a process cannot open its own handle");
     Ok(())
 }
@@ -38,7 +38,7 @@ pub fn export_event(call: &mut Call, handle: Out<CUipcEventHandle>, event: CUeve
     state.is_shared = true;
     let goal = call.event_goal(event)?;
     call.run_until(goal.as_slice());
-    handle.cast::<Handle>().set([EVENT, process::id().into(), event as u64, 0, 0, 0, 0, 0])
+    handle.cast::<Handle>().set([EVENT, std::process::id().into(), event as u64, 0, 0, 0, 0, 0])
 }
 
 pub fn open_event(call: &mut Call, event: Out<CUevent>, handle: CUipcEventHandle) -> Result {
@@ -67,7 +67,7 @@ pub fn export_memory(call: &mut Call, handle: Out<CUipcMemHandle>, address: CUde
     let file = block.file.as_ref().expect("it was just set");
     let (descriptor, inode) =
         (file.as_raw_fd() as u64, file.metadata().map_err(host_failure)?.ino());
-    handle.cast::<Handle>().set([MEMORY, process::id().into(), descriptor, inode, 0, 0, 0, 0])
+    handle.cast::<Handle>().set([MEMORY, std::process::id().into(), descriptor, inode, 0, 0, 0, 0])
 }
 
 pub fn open_memory(

@@ -4,19 +4,11 @@ use std::ffi::{c_int, c_uint, c_void};
 
 use cuda_sys::driver::*;
 
-use crate::abi::Out;
 use crate::call::Call;
 use crate::error::{Error, Result, ensure, invalid};
-use crate::memory::Kind;
-use crate::work::Operation;
-
-#[derive(Default)]
-pub struct Advice {
-    read_mostly: bool,
-    preferred: Option<CUdevice>,
-    accessed_by: Vec<CUdevice>,
-    prefetched: Option<CUdevice>,
-}
+use crate::pointers::Out;
+use crate::state::block::{Advice, Kind};
+use crate::state::work::Operation;
 
 pub fn allocate(call: &mut Call, address: Out<CUdeviceptr>, size: usize, flags: c_uint) -> Result {
     address.required()?;

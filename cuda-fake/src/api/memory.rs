@@ -4,36 +4,10 @@ use std::ffi::{c_uint, c_void};
 
 use cuda_sys::driver::*;
 
-use crate::abi::Out;
 use crate::call::Call;
 use crate::error::{Result, ensure, error};
-use crate::memory::{Block, Kind};
-
-impl Call {
-    /// Allocates in the current context.
-    pub fn allocate(&mut self, kind: Kind, size: usize) -> Result<&mut Block> {
-        let context = self.current()?;
-        let device = self.device_of(context)?;
-        self.unsafe_during_capture()?;
-        ensure!(size > 0, "the size is 0");
-        if kind == Kind::Device {
-            self.check_room(device, size)?;
-        }
-        self.memory.allocate(kind, size, device, Some(context))
-    }
-
-    /// Frees memory once its context's queued work has finished. Pool memory does not wait.
-    pub fn free_when_idle(&mut self, address: u64, accepted: fn(Kind) -> bool) -> Result {
-        let context = self.memory.to_free(address, accepted)?.context;
-        self.unsafe_during_capture()?;
-        if let Some(context) = context {
-            self.drain(context);
-        }
-        self.begin_free(address, accepted)?;
-        self.memory.free(address);
-        self.unfaulted()
-    }
-}
+use crate::pointers::Out;
+use crate::state::block::{Block, Kind};
 
 pub fn info(call: &mut Call, free: Out<usize>, total: Out<usize>) -> Result {
     let device = call.device_of(call.current()?)?;

@@ -1,65 +1,32 @@
 //! The modelled functions, and the symbols that lead to each.
 
-pub mod capture;
-pub mod context;
+mod capture;
+mod context;
 mod copy;
 mod device;
-pub mod event;
-pub mod exec;
+mod event;
+mod exec;
 mod exec_update;
 mod fill;
 mod function;
-pub mod graph;
-pub mod graph_memory;
+mod graph;
 mod graph_query;
 mod init;
 mod ipc;
 mod launch;
-pub mod log;
-pub mod managed;
+mod log;
+mod managed;
 mod memory;
-pub mod module;
+mod module;
 mod pointer;
-pub mod pool;
-pub mod stream;
-pub mod virtual_memory;
-
-use std::ffi::c_void;
-
-use crate::abi::{Model, Symbol};
-use crate::call::Class;
-
-/// `cuda-sys` adds `_v1` to an old symbol whose plain name now means a newer one.
-const fn exported(binding: &'static str) -> &'static str {
-    match binding.as_bytes() {
-        [.., b'_', b'v', b'1'] => binding.split_at(binding.len() - 3).0,
-        _ => binding,
-    }
-}
-
-macro_rules! models {
-    ($($class:ident { $($($binding:ident)+ => $model:path,)* })*) => {
-        /// The entry point of `symbol`, if it is modelled.
-        pub fn modelled(symbol: &str) -> Option<*mut c_void> {
-            type Row = (&'static str, fn() -> *mut c_void);
-            const MODELS: &[Row] = &[$($($({
-                struct This;
-                impl Symbol for This {
-                    const NAME: &'static str = exported(stringify!($binding));
-                    const CLASS: Class = Class::$class;
-                }
-                (This::NAME, || $model.entry_point::<This>().matching(cuda_sys::driver::$binding))
-            },)+)*)*];
-            MODELS.iter().find(|(name, _)| *name == symbol).map(|(_, entry_point)| entry_point())
-        }
-    };
-}
+mod pool;
+mod stream;
+mod virtual_memory;
 
 models! {
     Always {
         cuDriverGetVersion => init::version,
         cuGetErrorName cuGetErrorString => init::error_name,
-        cuGetProcAddress_v2 => init::proc_address,
         cuLogsCurrent => log::current,
         cuLogsDumpToMemory => log::dump,
     }

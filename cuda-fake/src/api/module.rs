@@ -1,44 +1,18 @@
 //! Modules.
 
-use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, c_char, c_uint, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use cuda_sys::driver::*;
 
-use crate::abi::{In, Out};
-use crate::api::device::SHARED_PER_BLOCK;
 use crate::call::Call;
 use crate::error::{Error, Result, ensure, error};
 use crate::image::{self, Entry, Machine, Variable};
-use crate::memory::Kind;
-
-#[derive(Default)]
-pub struct Module {
-    pub context: usize,
-    pub variables: BTreeMap<String, u64>,
-    functions: Vec<usize>,
-    /// A cubin or fatbin, which offers the registered kernels.
-    is_binary: bool,
-    /// It holds the kernel that batches load, which is meant to end with its context.
-    pub is_patcher: bool,
-}
-
-pub const REQUIRED_CLUSTER: [CUfunction_attribute; 3] = [
-    CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
-    CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT,
-    CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH,
-];
-
-pub struct Function {
-    pub context: usize,
-    pub module: usize,
-    pub entry: Arc<Entry>,
-    pub max_shared_bytes: u32,
-    /// The other attributes that were set or compiled in.
-    pub attributes: BTreeMap<c_uint, i32>,
-}
+use crate::pointers::{In, Out};
+use crate::state::block::Kind;
+use crate::state::limits::SHARED_PER_BLOCK;
+use crate::state::module::{Function, Module, REQUIRED_CLUSTER};
 
 fn load_image(call: &mut Call, module: Out<CUmodule>, image: In<u8>, len: Option<usize>) -> Result {
     let context = call.current()?;

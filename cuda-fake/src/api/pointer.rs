@@ -4,10 +4,10 @@ use std::ffi::{c_int, c_uint, c_void};
 
 use cuda_sys::driver::*;
 
-use crate::abi::Out;
 use crate::call::Call;
 use crate::error::{Error, Result, ensure, error, invalid};
-use crate::memory::{Block, Kind};
+use crate::pointers::Out;
+use crate::state::block::{Block, Kind};
 
 pub fn attribute(
     call: &mut Call,

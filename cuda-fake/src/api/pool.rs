@@ -4,90 +4,13 @@ use std::ffi::{c_int, c_void};
 
 use cuda_sys::driver::*;
 
-use crate::abi::{In, Out};
 use crate::call::Call;
-use crate::driver::Driver;
-use crate::error::{Error, Result, ensure, error};
-use crate::memory::{Grants, Kind};
-use crate::report::MisuseKind;
-use crate::work::Work;
-
-/// A pool takes memory from the device in multiples of this.
-const CHUNK: usize = 32 << 20;
-
-#[derive(Default)]
-pub struct Pool {
-    pub device: usize,
-    pub grants: Grants,
-    pub reserved: usize,
-    is_default: bool,
-    /// It was destroyed, and stays until its allocations are freed.
-    destroyed: bool,
-    /// 0 for no limit.
-    max_size: usize,
-    threshold: u64,
-    used: usize,
-    reserved_high: usize,
-    used_high: usize,
-    /// The three reuse policies, which change nothing here.
-    no_reuse: [bool; 3],
-}
-
-impl Pool {
-    pub fn default_of(device: usize) -> Self {
-        Self { device, is_default: true, ..Self::default() }
-    }
-
-    /// Whether the program has yet to destroy it.
-    pub fn is_owned(&self) -> bool {
-        !self.is_default && !self.destroyed
-    }
-
-    fn trim(&mut self, keep: usize) {
-        self.reserved =
-            self.reserved.min(keep.min(self.reserved).max(self.used).next_multiple_of(CHUNK));
-    }
-}
-
-impl Driver {
-    fn pool(&mut self, handle: CUmemoryPool) -> Result<&mut Pool> {
-        let pool = self.pools.get_mut(handle as usize)?;
-        if pool.destroyed {
-            let why = error!(CUDA_ERROR_INVALID_HANDLE, "pool {handle:p} was already destroyed");
-            return Err(why.misuse(MisuseKind::UseAfterFree));
-        }
-        Ok(pool)
-    }
-
-    fn with_pools(&self, device: usize) -> Result<usize> {
-        ensure!(self.spec(device).pools, CUDA_ERROR_NOT_SUPPORTED, "device {device} has no pools");
-        Ok(device)
-    }
-
-    /// At a synchronisation, pools give back what they hold beyond their thresholds.
-    pub fn release_pool_memory(&mut self) {
-        self.pools.values_mut().for_each(|pool| pool.trim(pool.threshold as usize));
-    }
-
-    /// Marks memory as freed by the program, though queued work may still use it.
-    pub fn begin_free(&mut self, address: u64, accepted: fn(Kind) -> bool) -> Result {
-        self.memory.to_free(address, accepted)?;
-        let block = self.memory.find_mut(address).expect("it was just found");
-        block.freeing = true;
-        if let Kind::Pool(pool) = block.kind {
-            self.pools.get_mut(pool)?.used -= block.size;
-            self.retire_pool(pool)?;
-        }
-        Ok(())
-    }
-
-    fn retire_pool(&mut self, handle: usize) -> Result {
-        if matches!(self.pools.get(handle)?, Pool { destroyed: true, used: 0, .. }) {
-            self.pools.remove(handle)?;
-        }
-        Ok(())
-    }
-}
+use crate::error::{Error, Result, ensure, invalid};
+use crate::findings::MisuseKind;
+use crate::pointers::{In, Out};
+use crate::state::block::Kind;
+use crate::state::pool::{CHUNK, Pool};
+use crate::state::work::Work;
 
 pub fn default(call: &mut Call, pool: Out<CUmemoryPool>, device: CUdevice) -> Result {
     pool.set_handle(call.devices[call.with_pools(call.device(device)?)?].default_pool)
@@ -151,7 +74,7 @@ pub fn set_attribute(
         CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => pool.threshold = value.cast().get()?,
         CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH => pool.reserved_high = zero().map(|()| pool.reserved)?,
         CU_MEMPOOL_ATTR_USED_MEM_HIGH => pool.used_high = zero().map(|()| pool.used)?,
-        _ => return Err(crate::error::invalid!("{attribute:?} cannot be set")),
+        _ => return Err(invalid!("{attribute:?} cannot be set")),
     }
     Ok(())
 }

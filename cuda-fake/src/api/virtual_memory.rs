@@ -1,82 +1,16 @@
 //! Reserving addresses and mapping memory into them.
 
 use std::ffi::c_ulonglong;
-use std::fs::File;
 
 use cuda_sys::driver::*;
 
-use crate::abi::{In, Out};
 use crate::call::Call;
-use crate::driver::Driver;
 use crate::error::{Error, Result, ensure, invalid};
-use crate::memory::mapping::{Mapping, Pages, shared_file};
-use crate::memory::{Grants, Kind};
-
-const GRANULE: usize = 2 << 20;
-
-pub struct Reservation {
-    pub size: usize,
-    _addresses: Mapping,
-    /// The bytes of what is mapped, at the same offsets.
-    shadow: Mapping,
-}
-
-pub struct Physical {
-    file: File,
-    size: usize,
-    device: usize,
-    /// Where it is mapped. It lives until it is both released and unmapped.
-    mapped_at: Vec<u64>,
-    pub released: bool,
-}
-
-impl Driver {
-    /// `grants` on memory of device `owner`, changed by `list`.
-    pub fn granted(
-        &self,
-        mut grants: Grants,
-        owner: usize,
-        list: &[CUmemAccessDesc],
-    ) -> Result<Grants> {
-        for item in list {
-            let device = self.located(item.location)?;
-            ensure!([0, 1, 3].contains(&item.flags.0), "{} are not access flags", item.flags.0);
-            let able = device == owner || self.are_peers(device, owner);
-            ensure!(able, CUDA_ERROR_INVALID_DEVICE, "device {device} cannot reach device {owner}");
-            grants.set(device, item.flags);
-        }
-        Ok(grants)
-    }
-
-    fn reservation(&self, address: u64, size: usize) -> Result<(usize, &Reservation)> {
-        let found = self.reservations.range(..=address).next_back();
-        let found = found.map(|(start, reservation)| ((address - start) as usize, reservation));
-        let found = found.filter(|(offset, found)| offset.saturating_add(size) <= found.size);
-        found.ok_or_else(|| invalid!("{size} bytes at {address:#x} are not reserved"))
-    }
-
-    /// The starts of the mappings that make up a range exactly.
-    fn mappings(&self, address: u64, size: usize) -> Result<Vec<u64>> {
-        self.reservation(address, size)?;
-        let (mut starts, mut next, end) = (Vec::new(), address, address + size as u64);
-        while next < end || starts.is_empty() {
-            let block = self.memory.find(next).filter(|b| b.address == next && b.end() <= end);
-            starts.push(next);
-            next = block.ok_or_else(|| invalid!("no whole mapping is at {next:#x}"))?.end();
-        }
-        Ok(starts)
-    }
-
-    fn retire_physical(&mut self) -> Result {
-        let unused = |physical: &Physical| physical.released && physical.mapped_at.is_empty();
-        let unused = self.physical.iter().filter(|(_, physical)| unused(physical));
-        for handle in unused.map(|(handle, _)| handle).collect::<Vec<_>>() {
-            let physical = self.physical.remove(handle)?;
-            *self.memory.used(physical.device) -= physical.size;
-        }
-        Ok(())
-    }
-}
+use crate::findings::MisuseKind;
+use crate::pointers::{In, Out};
+use crate::state::block::Kind;
+use crate::state::mapping::{Mapping, Pages, shared_file};
+use crate::state::virtual_memory::{GRANULE, Physical, Reservation};
 
 fn check_size(size: usize, flags: c_ulonglong) -> Result {
     ensure!(flags == 0, "the flags are {flags:#x}, and must be 0");
@@ -151,7 +85,7 @@ pub fn create(
 pub fn release(call: &mut Call, handle: CUmemGenericAllocationHandle) -> Result {
     if call.physical.get(handle as usize).is_ok_and(|physical| physical.released) {
         let why = invalid!("physical allocation {handle:#x} was already released");
-        return Err(why.misuse(crate::report::MisuseKind::DoubleFree));
+        return Err(why.misuse(MisuseKind::DoubleFree));
     }
     call.physical.get_mut(handle as usize)?.released = true;
     call.retire_physical()

@@ -1,8 +1,8 @@
 //! Whether a cubin, a fatbin or Tile IR holds code for a device.
 
-use super::Machine;
-use crate::abi::In;
+use super::contents::Machine;
 use crate::error::{Result, ensure};
+use crate::pointers::In;
 
 pub struct Bytes {
     pub image: In<u8>,

@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 
-use super::{Entry, Image, Machine, Variable, lay_out};
+use super::contents::{Entry, Image, Machine, Variable, lay_out};
 use crate::error::{Error, Result, ensure, error};
 
 pub fn check_version(version: (u32, u32), machine: Machine) -> Result {

@@ -8,13 +8,11 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable};
 use cuda_sys::driver::*;
 
-use crate::call::{RUNNING, Running};
-use crate::control::with_driver;
-use crate::driver::Driver;
 use crate::error::{Error, Result, ensure, error};
+use crate::findings::MisuseKind;
 use crate::image::{Entry, PARAMETER_BASE, Parameter};
-use crate::memory::Access;
-use crate::report::MisuseKind;
+use crate::state::block::Access;
+use crate::thread::{RUNNING, Running};
 
 pub struct Kernel {
     pub run: Box<dyn Fn(&Launch) + Send + Sync>,
@@ -22,28 +20,10 @@ pub struct Kernel {
     pub argument_sizes: Option<Vec<usize>>,
 }
 
-/// Makes `run` the body of every kernel called `name`, replacing an earlier one.
-///
-/// It is called once per launch, not per thread, when the stream gets to it. It must not call the
-/// driver or this crate's other functions. A panic in it becomes `CUDA_ERROR_LAUNCH_FAILED`.
-pub fn register_kernel(name: &str, run: impl Fn(&Launch) + Send + Sync + 'static) {
-    register(name.into(), Arc::new(Kernel { run: Box::new(run), argument_sizes: None }));
-}
-
-/// Like [`register_kernel`], with the size of each argument. A kernel in a cubin or fatbin needs
-/// these, since the fake reads signatures only from PTX.
-pub fn register_kernel_with_sizes(
-    name: &str,
-    argument_sizes: &[usize],
-    run: impl Fn(&Launch) + Send + Sync + 'static,
-) {
-    let argument_sizes = Some(argument_sizes.into());
-    register(name.into(), Arc::new(Kernel { run: Box::new(run), argument_sizes }));
-}
-
-pub fn register(name: String, kernel: Arc<Kernel>) {
-    // The old closure may own something that calls the driver, so it is dropped outside the lock.
-    drop(with_driver(|driver| driver.kernels.insert(name, kernel)));
+/// What a running kernel can reach of the driver.
+pub trait Reach {
+    fn bytes(&self, by: &Invocation, address: u64, size: usize, access: Access) -> Result<*mut u8>;
+    fn variable(&self, by: &Invocation, name: &str) -> Option<u64>;
 }
 
 /// Storage that is aligned for any kernel argument.
@@ -103,11 +83,10 @@ pub struct Invocation {
 
 impl Invocation {
     /// `priority` takes the place of its own.
-    pub fn run(&self, driver: &Driver, priority: Option<i32>) -> Result<Vec<Patch>> {
-        driver.modules.get(self.module).map_err(|e| e.with_code(CUDA_ERROR_LAUNCH_FAILED))?;
+    pub fn run(&self, reach: &dyn Reach, priority: Option<i32>) -> Result<Vec<Patch>> {
         let (fault, faulted, patches) = Default::default();
         let priority = priority.unwrap_or(self.attributes.priority);
-        let launch = Launch { of: self, driver, priority, fault, faulted, patches };
+        let launch = Launch { of: self, reach, priority, fault, faulted, patches };
         let from = RUNNING.replace(Running::Kernel);
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| (self.kernel.run)(&launch)));
         RUNNING.set(from);
@@ -145,7 +124,7 @@ impl Invocation {
 /// on reads give zeros and writes do nothing.
 pub struct Launch<'a> {
     pub(crate) of: &'a Invocation,
-    driver: &'a Driver,
+    reach: &'a dyn Reach,
     priority: i32,
     fault: RefCell<Option<Error>>,
     faulted: Cell<bool>,
@@ -228,9 +207,7 @@ impl Launch<'_> {
 
     /// The device address of a variable in the kernel's module.
     pub fn global(&self, name: &str) -> u64 {
-        let module = self.driver.modules.get(self.of.module).ok();
-        let address = module.and_then(|module| module.variables.get(name));
-        address.copied().unwrap_or_else(|| {
+        self.reach.variable(self.of, name).unwrap_or_else(|| {
             self.broken(format!("its module has no variable called {name:?}"));
             0
         })
@@ -254,10 +231,7 @@ impl Launch<'_> {
         } else if bytes == 0 {
             return Some(ptr::dangling_mut::<Line>().cast());
         }
-        let memory = self.driver.memory.bytes_now(address, bytes, access).and_then(|memory| {
-            self.driver.check_reach(self.of.context, self.of.device, address, access)?;
-            Ok(memory)
-        });
+        let memory = self.reach.bytes(self.of, address, bytes, access);
         memory.map_err(|error| self.fail(error.with_code(CUDA_ERROR_ILLEGAL_ADDRESS))).ok()
     }
 

@@ -5,19 +5,9 @@ use std::sync::Arc;
 
 use crate::driver::Driver;
 use crate::error::{Result, ensure, invalid};
-use crate::memory::{Block, Kind};
-use crate::work::{Node, Operation};
-
-pub struct GraphMemory {
-    /// Shared with the nodes that allocate and free it.
-    address: Arc<u64>,
-    capture: u64,
-    is_freed_by_its_graph: bool,
-}
-
-pub fn has_memory_nodes(nodes: &[Node]) -> bool {
-    nodes.iter().any(|node| matches!(node.operation, Operation::Allocate(_) | Operation::Free(_)))
-}
+use crate::state::block::{Block, Kind};
+use crate::state::graph::GraphMemory;
+use crate::state::work::{Node, Operation};
 
 impl Driver {
     /// The id and the graph of a capturing stream's capture.

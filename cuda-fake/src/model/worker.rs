@@ -1,44 +1,21 @@
 //! The thread that runs callbacks, which must fire without any further call from the program.
 
-use std::collections::BTreeMap;
 use std::sync::PoisonError;
-use std::thread::{self, JoinHandle};
 
-use crate::call::{RUNNING, Running};
-use crate::driver::{self, PROGRESS};
+use crate::driver::{self, Driver};
 use crate::error::{Result, error};
-use crate::queue::Point;
-use crate::work::Work;
+use crate::state::work::Work;
+use crate::thread::{PROGRESS, RUNNING, Running};
 
-#[derive(Default)]
-pub struct Worker {
-    thread: Option<JoinHandle<()>>,
-    /// The last callback of each stream that has one to run.
-    goals: BTreeMap<usize, Point>,
-    in_callback: bool,
-}
-
-impl Worker {
-    pub fn start(&mut self) -> Result {
-        if self.thread.is_none() {
-            let thread = thread::Builder::new().name("cuda-fake".into()).spawn(run);
-            self.thread = Some(thread.map_err(|why| {
+impl Driver {
+    pub fn start_worker(&mut self) -> Result {
+        if self.worker.thread.is_none() {
+            let thread = std::thread::Builder::new().name("cuda-fake".into()).spawn(run);
+            self.worker.thread = Some(thread.map_err(|why| {
                 error!(CUDA_ERROR_OPERATING_SYSTEM, "no thread for callbacks: {why}")
             })?);
         }
         Ok(())
-    }
-
-    /// Has the thread run everything up to a callback at `point`.
-    pub fn expect(&mut self, point: Point) {
-        self.goals.insert(point.stream, point);
-        PROGRESS.notify_all();
-    }
-
-    /// After shutdown, returns the thread if it is sure to end.
-    pub fn stop(&mut self) -> Option<JoinHandle<()>> {
-        PROGRESS.notify_all();
-        self.thread.take_if(|_| !self.in_callback)
     }
 }
 

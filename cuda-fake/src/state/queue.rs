@@ -2,16 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use cuda_sys::driver::CUDA_ERROR_NOT_READY;
-
-use crate::call::Call;
-use crate::driver::Driver;
-use crate::error::Result;
-use crate::work::Work;
-
-/// How much work may be queued before a submission runs some, as a full hardware queue makes the
-/// real driver wait.
-const CAPACITY: usize = 16_384;
+use crate::state::work::Work;
 
 /// A place in a stream. It is reached once the work up to it has run.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,7 +50,7 @@ pub struct Queues {
     /// Only the streams that have work, destroyed ones included.
     busy: BTreeMap<usize, Queue>,
     serial: u64,
-    weight: usize,
+    pub weight: usize,
     pub pauses: usize,
     pub random: Random,
 }
@@ -96,6 +87,24 @@ impl Queues {
             let streams = streams.filter(move |(_, q)| q.context == context && q.role == other);
             streams.map(|(stream, _)| self.end(*stream))
         })
+    }
+
+    /// Adds work to the end of a stream, and returns its place.
+    pub fn push(
+        &mut self,
+        stream: usize,
+        context: usize,
+        role: Role,
+        work: Work,
+        after: Option<Point>,
+    ) -> Point {
+        let after = after.into_iter().chain(self.implicit_waits(context, role)).collect();
+        self.serial += 1;
+        self.weight += work.weight();
+        let queue = self.busy.entry(stream);
+        let queue = queue.or_insert_with(|| Queue { context, role, items: VecDeque::new() });
+        queue.items.push_back(Item { serial: self.serial, after, work: Some(work) });
+        self.end(stream)
     }
 
     /// Whether the first item of a busy stream can start.
@@ -154,87 +163,5 @@ impl Queues {
         if queue.items.is_empty() {
             self.busy.remove(&stream);
         }
-    }
-}
-
-impl Driver {
-    /// Runs one item other than a callback, and returns whether there was one.
-    pub fn step(&mut self, goals: Option<&[Point]>) -> bool {
-        let Some(stream) = self.queues.pick(goals, |work| !work.is_callback()) else {
-            return false;
-        };
-        let work = self.queues.start(stream);
-        self.execute(&work);
-        self.queues.finish(stream);
-        true
-    }
-
-    /// Answers a query. It runs some work first, so that polling gets to the end.
-    pub fn poll(&mut self, goals: &[Point]) -> Result {
-        if !self.all_reached(goals) {
-            for _ in 0..self.queues.random.below(4) {
-                self.step(Some(goals));
-            }
-            if self.queues.random.below(4) == 0 {
-                self.step(None);
-            }
-        }
-        self.unfaulted()?;
-        if self.all_reached(goals) { Ok(()) } else { Err(CUDA_ERROR_NOT_READY.into()) }
-    }
-
-    fn all_reached(&self, goals: &[Point]) -> bool {
-        goals.iter().all(|point| self.queues.reached(*point))
-    }
-}
-
-impl Call {
-    /// Queues `work` on a stream that is not capturing.
-    pub fn enqueue(&mut self, stream: usize, work: Work, after: Option<Point>) -> Result<Point> {
-        let &crate::api::stream::Stream { context, role, .. } = self.streams.get(stream)?;
-        let is_callback = work.is_callback();
-        let queues = &mut self.queues;
-        let after = after.into_iter().chain(queues.implicit_waits(context, role)).collect();
-        queues.serial += 1;
-        queues.weight += work.weight();
-        let queue = queues.busy.entry(stream);
-        let queue = queue.or_insert_with(|| Queue { context, role, items: VecDeque::new() });
-        queue.items.push_back(Item { serial: queues.serial, after, work: Some(work) });
-        let point = queues.end(stream);
-        if is_callback {
-            self.worker.expect(point);
-        }
-        while self.queues.weight > CAPACITY && self.queues.pauses == 0 && !self.shut_down {
-            if !self.step(None) {
-                self.wait();
-            }
-        }
-        Ok(point)
-    }
-
-    /// Runs what `goals` depend on, mixed with a seeded amount of other work.
-    pub fn run_until(&mut self, goals: &[Point]) {
-        if self.all_reached(goals) {
-            return;
-        }
-        // Half of all waits run nothing else, or a long one would always hide a missing dependency.
-        let others_in_four = [0, 0, 1, 3][self.queues.random.below(4)];
-        while !self.all_reached(goals) {
-            let other = self.queues.random.below(4) < others_in_four && self.step(None);
-            if !other && !self.step(Some(goals)) {
-                if self.shut_down {
-                    return;
-                }
-                self.wait();
-            }
-        }
-    }
-
-    /// Like `run_until`, and reports a fault.
-    pub fn synchronize(&mut self, goals: &[Point]) -> Result {
-        self.run_until(goals);
-        self.release_pool_memory();
-        self.retire_graph_memory();
-        self.unfaulted()
     }
 }

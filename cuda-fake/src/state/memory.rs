@@ -3,136 +3,17 @@
 //! A device address is reserved with no access, so a host that reads it crashes, as it would on a
 //! GPU. Its bytes are elsewhere.
 
-pub mod mapping;
-
 use std::collections::BTreeMap;
-use std::fs::File;
 
-use cuda_sys::driver::*;
-
-use self::mapping::{Mapping, Pages};
-use crate::api::managed::Advice;
-use crate::driver::Driver;
-use crate::error::{Error, Result, ensure, error, invalid};
-use crate::report::MisuseKind;
+use crate::error::{Error, Result, ensure, invalid};
+use crate::findings::MisuseKind;
+use crate::state::block::{Access, Advice, Block, Grants, Kind};
+use crate::state::mapping::{Mapping, Pages};
 
 /// New memory starts with this byte, so that relying on zeros shows.
 const POISON: u8 = 0xcd;
 /// Only this much is poisoned, since the host pays for the pages that are written.
 const POISONED_BYTES: usize = 1 << 20;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Device,
-    Pool(usize),
-    /// From an allocation node. Its addresses outlast a free, for the graph's next launch.
-    Graph,
-    Pinned,
-    Registered,
-    Managed,
-    /// Mapped by `cuMemMap`.
-    Mapped,
-    /// Opened from another process.
-    Imported,
-}
-
-impl Kind {
-    pub fn noun(self) -> &'static str {
-        match self {
-            Self::Device => "device memory",
-            Self::Pool(_) => "pool memory",
-            Self::Graph => "graph memory",
-            Self::Pinned => "pinned memory",
-            Self::Registered => "registered memory",
-            Self::Managed => "managed memory",
-            Self::Mapped => "mapped memory",
-            Self::Imported => "imported memory",
-        }
-    }
-
-    pub fn is_host(self) -> bool {
-        matches!(self, Self::Pinned | Self::Registered)
-    }
-
-    pub fn host_can_touch(self) -> bool {
-        self.is_host() || self == Self::Managed
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    Read,
-    Write,
-}
-
-/// The devices that were granted access, one bit each.
-#[derive(Clone, Copy, Default)]
-pub struct Grants {
-    read: u64,
-    write: u64,
-}
-
-impl Grants {
-    pub fn set(&mut self, device: usize, flags: CUmemAccess_flags) {
-        self.read = self.read & !(1 << device) | u64::from(flags.0 & 1) << device;
-        self.write = self.write & !(1 << device) | u64::from(flags.0 >> 1 & 1) << device;
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.read == 0
-    }
-
-    pub fn get(&self, device: usize) -> CUmemAccess_flags {
-        CUmemAccess_flags_enum((self.read >> device & 1 | (self.write >> device & 1) << 1) as u32)
-    }
-}
-
-/// An allocation.
-pub struct Block {
-    pub address: u64,
-    pub size: usize,
-    pub kind: Kind,
-    pub device: usize,
-    /// `None` for memory that survives a reset.
-    pub context: Option<usize>,
-    pub id: u64,
-    /// The host address of its bytes.
-    pub data: usize,
-    /// The flags that it was pinned or registered with.
-    pub flags: u32,
-    pub is_variable: bool,
-    /// Its stream has not yet got to the allocation.
-    pub pending: bool,
-    /// Its stream has been told to free it.
-    pub freeing: bool,
-    pub grants: Grants,
-    pub advice: Advice,
-    /// Set once it is shared with other processes.
-    pub file: Option<File>,
-    span: Option<Mapping>,
-    backing: Option<Mapping>,
-}
-
-impl Block {
-    /// Whether the program has yet to free it.
-    pub fn is_owned(&self) -> bool {
-        !self.is_variable && !self.freeing
-    }
-
-    pub fn end(&self) -> u64 {
-        self.address + self.size as u64
-    }
-
-    pub fn is_read_only(&self) -> bool {
-        self.kind == Kind::Registered && self.flags & CU_MEMHOSTREGISTER_READ_ONLY != 0
-    }
-
-    /// Puts the contents of `file` behind device memory.
-    pub fn back_with(&self, file: &File) -> Result {
-        let backing = self.backing.as_ref().expect("device memory has a backing");
-        backing.replace(0, backing.len, Pages::Shared(file))
-    }
-}
 
 /// Where an allocation used to be.
 struct Grave {
@@ -351,52 +232,5 @@ impl Memory {
         let forbidden = access == Access::Write && block.is_read_only();
         ensure!(!forbidden, "{address:#x} was registered as read-only");
         Ok((block.data + (address - block.address) as usize) as *mut u8)
-    }
-}
-
-impl Driver {
-    /// What code that runs in `context`, on `device`, may do with an allocation.
-    pub fn reach(&self, context: usize, device: usize, block: &Block) -> CUmemAccess_flags {
-        let is_peer = || {
-            let peers = self.contexts.get(context).map(|context| &context.peers);
-            peers.is_ok_and(|peers| block.context.is_some_and(|owner| peers.contains(&owner)))
-        };
-        match block.kind {
-            Kind::Mapped => block.grants.get(device),
-            Kind::Pool(pool) if block.device != device => {
-                self.pools.get(pool).map(|pool| pool.grants).unwrap_or_default().get(device)
-            }
-            Kind::Graph if block.device != device => CU_MEM_ACCESS_FLAGS_PROT_NONE,
-            Kind::Device if block.device != device && !is_peer() => CU_MEM_ACCESS_FLAGS_PROT_NONE,
-            _ if block.is_read_only() => CU_MEM_ACCESS_FLAGS_PROT_READ,
-            _ => CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
-        }
-    }
-
-    pub fn check_reach(&self, context: usize, device: usize, at: u64, access: Access) -> Result {
-        let block = self.memory.holding(at, 1)?;
-        let (bit, verb) = if access == Access::Write { (2, "write") } else { (1, "read") };
-        let (noun, owner) = (block.kind.noun(), block.device);
-        ensure!(
-            self.reach(context, device, block).0 & bit != 0,
-            "device {device} was not given access to {verb} {noun} {at:#x} on device {owner}"
-        );
-        Ok(())
-    }
-
-    pub fn free_bytes(&mut self, device: usize) -> usize {
-        let pools = self.pools.iter().filter(|(_, pool)| pool.device == device);
-        let pools: usize = pools.map(|(_, pool)| pool.reserved).sum();
-        self.spec(device).memory.saturating_sub(pools + *self.memory.used(device))
-    }
-
-    pub fn check_room(&mut self, device: usize, size: usize) -> Result {
-        match self.free_bytes(device) {
-            free if size <= free => Ok(()),
-            free => Err(error!(
-                CUDA_ERROR_OUT_OF_MEMORY,
-                "{size} bytes were asked for, and device {device} has {free} free"
-            )),
-        }
     }
 }

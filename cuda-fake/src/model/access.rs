@@ -1,0 +1,57 @@
+//! Who may touch which memory.
+
+use cuda_sys::driver::*;
+
+use crate::driver::Driver;
+use crate::error::{Result, ensure};
+use crate::state::block::{Access, Block, Kind};
+use crate::state::kernel::{Invocation, Reach};
+
+impl Driver {
+    /// Where the bytes of a range are, for work that is running now. Every access to the driver's
+    /// memory by a kernel, a copy, a fill or a stream's memory operation comes through here.
+    pub fn touch(&self, address: u64, size: usize, access: Access) -> Result<*mut u8> {
+        self.memory.bytes_now(address, size, access)
+    }
+
+    /// What code that runs in `context`, on `device`, may do with an allocation.
+    pub fn reach(&self, context: usize, device: usize, block: &Block) -> CUmemAccess_flags {
+        let is_peer = || {
+            let peers = self.contexts.get(context).map(|context| &context.peers);
+            peers.is_ok_and(|peers| block.context.is_some_and(|owner| peers.contains(&owner)))
+        };
+        match block.kind {
+            Kind::Mapped => block.grants.get(device),
+            Kind::Pool(pool) if block.device != device => {
+                self.pools.get(pool).map(|pool| pool.grants).unwrap_or_default().get(device)
+            }
+            Kind::Graph if block.device != device => CU_MEM_ACCESS_FLAGS_PROT_NONE,
+            Kind::Device if block.device != device && !is_peer() => CU_MEM_ACCESS_FLAGS_PROT_NONE,
+            _ if block.is_read_only() => CU_MEM_ACCESS_FLAGS_PROT_READ,
+            _ => CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+        }
+    }
+
+    pub fn check_reach(&self, context: usize, device: usize, at: u64, access: Access) -> Result {
+        let block = self.memory.holding(at, 1)?;
+        let (bit, verb) = if access == Access::Write { (2, "write") } else { (1, "read") };
+        let (noun, owner) = (block.kind.noun(), block.device);
+        ensure!(
+            self.reach(context, device, block).0 & bit != 0,
+            "device {device} was not given access to {verb} {noun} {at:#x} on device {owner}"
+        );
+        Ok(())
+    }
+}
+
+impl Reach for Driver {
+    fn bytes(&self, by: &Invocation, address: u64, size: usize, access: Access) -> Result<*mut u8> {
+        let bytes = self.touch(address, size, access)?;
+        self.check_reach(by.context, by.device, address, access)?;
+        Ok(bytes)
+    }
+
+    fn variable(&self, by: &Invocation, name: &str) -> Option<u64> {
+        self.modules.get(by.module).ok()?.variables.get(name).copied()
+    }
+}

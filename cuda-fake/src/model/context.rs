@@ -1,0 +1,76 @@
+//! Which context a call means, and what ends with one.
+
+use cuda_sys::driver::*;
+
+use crate::call::Call;
+use crate::driver::Driver;
+use crate::error::{Result, ensure};
+use crate::state::context::Context;
+use crate::state::context_stack::top;
+use crate::state::graph::device_updated;
+
+impl Driver {
+    pub fn context(&self, handle: usize) -> Result<&Context> {
+        self.contexts.get(handle).map_err(|error| error.with_code(CUDA_ERROR_INVALID_CONTEXT))
+    }
+
+    /// Checks that a context, or the current one for null, can be used.
+    pub fn active(&self, context: CUcontext) -> Result<usize> {
+        let handle = if context.is_null() { top() } else { context as usize };
+        ensure!(handle != 0, CUDA_ERROR_INVALID_CONTEXT, "no context is current on this thread");
+        let active = self.contexts.get(handle).is_ok_and(|context| context.id.is_some());
+        if !active && !context.is_null() {
+            self.context(handle)?;
+        }
+        ensure!(active, CUDA_ERROR_CONTEXT_IS_DESTROYED, "the context was reset or destroyed");
+        Ok(handle)
+    }
+
+    pub fn current(&self) -> Result<usize> {
+        self.active(std::ptr::null_mut())
+    }
+
+    /// Frees and copies need no current context, but fail with one that has been reset.
+    pub fn refuse_reset_current(&self) -> Result {
+        match self.current() {
+            Err(error) if error.code == CUDA_ERROR_CONTEXT_IS_DESTROYED => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn device_of(&self, context: usize) -> Result<usize> {
+        Ok(self.context(context)?.device)
+    }
+
+    pub fn stack_size(&self, context: usize) -> Result<usize> {
+        Ok(self.context(context)?.stack_size.unwrap_or(1024))
+    }
+
+    pub fn primary(&self, device: CUdevice) -> Result<usize> {
+        Ok(self.devices[self.device(device)?].primary)
+    }
+}
+
+impl Call {
+    /// Lets the context's queued work finish, as a call that frees memory does.
+    pub fn drain(&mut self, context: usize) {
+        let ends = self.queues.ends(context);
+        self.run_until(&ends);
+    }
+
+    /// Destroys what a context owns.
+    pub fn clear(&mut self, context: usize) -> Result {
+        self.abandon_captures(context);
+        self.streams.lose(|stream| stream.context == context);
+        self.events.lose(|event| event.context == context);
+        self.modules.lose(|module| module.context == context);
+        self.functions.lose(|function| function.context == context);
+        self.execs.lose(|exec| exec.context == Some(context));
+        self.graphs.lose(|graph| device_updated(&graph.nodes) == Some(context));
+        self.memory.lose(context);
+        self.contexts.values_mut().for_each(|other| other.peers.retain(|peer| *peer != context));
+        let state = self.contexts.get_mut(context)?;
+        (state.id, state.stack_size, state.default_streams, state.peers) = Default::default();
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+//! Queueing work, and waiting for it.
+
+use cuda_sys::driver::*;
+
+use crate::call::Call;
+use crate::driver::Driver;
+use crate::error::Result;
+use crate::state::queue::Point;
+use crate::state::stream::Stream;
+use crate::state::work::Work;
+
+/// How much work may be queued before a submission runs some, as a full hardware queue makes the
+/// real driver wait.
+const CAPACITY: usize = 16_384;
+
+impl Driver {
+    /// Runs one item other than a callback, and returns whether there was one.
+    pub fn step(&mut self, goals: Option<&[Point]>) -> bool {
+        let Some(stream) = self.queues.pick(goals, |work| !work.is_callback()) else {
+            return false;
+        };
+        let work = self.queues.start(stream);
+        self.execute(&work);
+        self.queues.finish(stream);
+        true
+    }
+
+    /// Answers a query. It runs some work first, so that polling gets to the end.
+    pub fn poll(&mut self, goals: &[Point]) -> Result {
+        if !self.all_reached(goals) {
+            for _ in 0..self.queues.random.below(4) {
+                self.step(Some(goals));
+            }
+            if self.queues.random.below(4) == 0 {
+                self.step(None);
+            }
+        }
+        self.unfaulted()?;
+        if self.all_reached(goals) { Ok(()) } else { Err(CUDA_ERROR_NOT_READY.into()) }
+    }
+
+    fn all_reached(&self, goals: &[Point]) -> bool {
+        goals.iter().all(|point| self.queues.reached(*point))
+    }
+}
+
+impl Call {
+    /// Queues `work` on a stream that is not capturing.
+    pub fn enqueue(&mut self, stream: usize, work: Work, after: Option<Point>) -> Result<Point> {
+        let &Stream { context, role, .. } = self.streams.get(stream)?;
+        let is_callback = work.is_callback();
+        let point = self.queues.push(stream, context, role, work, after);
+        if is_callback {
+            self.worker.expect(point);
+        }
+        while self.queues.weight > CAPACITY && self.queues.pauses == 0 && !self.shut_down {
+            if !self.step(None) {
+                self.wait();
+            }
+        }
+        Ok(point)
+    }
+
+    /// Runs what `goals` depend on, mixed with a seeded amount of other work.
+    pub fn run_until(&mut self, goals: &[Point]) {
+        if self.all_reached(goals) {
+            return;
+        }
+        // Half of all waits run nothing else, or a long one would always hide a missing dependency.
+        let others_in_four = [0, 0, 1, 3][self.queues.random.below(4)];
+        while !self.all_reached(goals) {
+            let other = self.queues.random.below(4) < others_in_four && self.step(None);
+            if !other && !self.step(Some(goals)) {
+                if self.shut_down {
+                    return;
+                }
+                self.wait();
+            }
+        }
+    }
+
+    /// Like `run_until`, and reports a fault.
+    pub fn synchronize(&mut self, goals: &[Point]) -> Result {
+        self.run_until(goals);
+        self.release_pool_memory();
+        self.retire_graph_memory();
+        self.unfaulted()
+    }
+}

@@ -1,0 +1,129 @@
+//! One allocation.
+
+use std::fs::File;
+
+use cuda_sys::driver::*;
+
+use crate::error::Result;
+use crate::state::mapping::{Mapping, Pages};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Device,
+    Pool(usize),
+    /// From an allocation node. Its addresses outlast a free, for the graph's next launch.
+    Graph,
+    Pinned,
+    Registered,
+    Managed,
+    /// Mapped by `cuMemMap`.
+    Mapped,
+    /// Opened from another process.
+    Imported,
+}
+
+impl Kind {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Device => "device memory",
+            Self::Pool(_) => "pool memory",
+            Self::Graph => "graph memory",
+            Self::Pinned => "pinned memory",
+            Self::Registered => "registered memory",
+            Self::Managed => "managed memory",
+            Self::Mapped => "mapped memory",
+            Self::Imported => "imported memory",
+        }
+    }
+
+    pub fn is_host(self) -> bool {
+        matches!(self, Self::Pinned | Self::Registered)
+    }
+
+    pub fn host_can_touch(self) -> bool {
+        self.is_host() || self == Self::Managed
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// The devices that were granted access, one bit each.
+#[derive(Clone, Copy, Default)]
+pub struct Grants {
+    read: u64,
+    write: u64,
+}
+
+impl Grants {
+    pub fn set(&mut self, device: usize, flags: CUmemAccess_flags) {
+        self.read = self.read & !(1 << device) | u64::from(flags.0 & 1) << device;
+        self.write = self.write & !(1 << device) | u64::from(flags.0 >> 1 & 1) << device;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.read == 0
+    }
+
+    pub fn get(&self, device: usize) -> CUmemAccess_flags {
+        CUmemAccess_flags_enum((self.read >> device & 1 | (self.write >> device & 1) << 1) as u32)
+    }
+}
+
+/// An allocation.
+pub struct Block {
+    pub address: u64,
+    pub size: usize,
+    pub kind: Kind,
+    pub device: usize,
+    /// `None` for memory that survives a reset.
+    pub context: Option<usize>,
+    pub id: u64,
+    /// The host address of its bytes.
+    pub data: usize,
+    /// The flags that it was pinned or registered with.
+    pub flags: u32,
+    pub is_variable: bool,
+    /// Its stream has not yet got to the allocation.
+    pub pending: bool,
+    /// Its stream has been told to free it.
+    pub freeing: bool,
+    pub grants: Grants,
+    pub advice: Advice,
+    /// Set once it is shared with other processes.
+    pub file: Option<File>,
+    pub span: Option<Mapping>,
+    pub backing: Option<Mapping>,
+}
+
+impl Block {
+    /// Whether the program has yet to free it.
+    pub fn is_owned(&self) -> bool {
+        !self.is_variable && !self.freeing
+    }
+
+    pub fn end(&self) -> u64 {
+        self.address + self.size as u64
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.kind == Kind::Registered && self.flags & CU_MEMHOSTREGISTER_READ_ONLY != 0
+    }
+
+    /// Puts the contents of `file` behind device memory.
+    pub fn back_with(&self, file: &File) -> Result {
+        let backing = self.backing.as_ref().expect("device memory has a backing");
+        backing.replace(0, backing.len, Pages::Shared(file))
+    }
+}
+
+#[derive(Default)]
+pub struct Advice {
+    pub read_mostly: bool,
+    pub preferred: Option<CUdevice>,
+    pub accessed_by: Vec<CUdevice>,
+    pub prefetched: Option<CUdevice>,
+}

@@ -1,0 +1,23 @@
+//! An executable graph.
+
+use std::sync::Arc;
+
+use crate::state::queue::Point;
+use crate::state::work::Node;
+
+pub struct Exec {
+    pub context: Option<usize>,
+    /// Shared with the launches that are queued, and copied when it changes.
+    pub nodes: Arc<Vec<Node>>,
+    /// The graph that it was made from.
+    pub graph: usize,
+    pub uses_node_priority: bool,
+    pub frees_on_launch: bool,
+    /// Each launch runs after the one before, whatever their streams.
+    pub last_launch: Option<Point>,
+    /// Whether it has device-updatable nodes, and has not been uploaded.
+    pub needs_upload: bool,
+    pub has_launch_order: bool,
+    /// The context's stack size when it was instantiated.
+    pub stack_size: usize,
+}

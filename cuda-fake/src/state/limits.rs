@@ -1,0 +1,23 @@
+//! A device's limits, which are an H100's whatever the compute capability.
+
+use std::ffi::c_int;
+
+pub const MULTIPROCESSORS: u32 = 132;
+
+pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+
+pub const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+
+pub const THREADS_PER_MULTIPROCESSOR: u32 = 2048;
+
+pub const BLOCKS_PER_MULTIPROCESSOR: u32 = 32;
+
+pub const SHARED_PER_BLOCK: u32 = 48 << 10;
+
+pub const SHARED_PER_BLOCK_OPT_IN: u32 = 227 << 10;
+
+pub const SHARED_PER_MULTIPROCESSOR: u32 = 228 << 10;
+
+pub const SHARED_RESERVED: u32 = 1 << 10;
+
+pub const HIGHEST_PRIORITY: c_int = -5;
