@@ -186,6 +186,12 @@ struct DLManagedTensorVersioned;
 /// `cuIpcOpenMemHandle` or `cudaIpcOpenMemHandle`.
 #define CUSHIM_ALLOCATOR_IPC 6
 
+/// `cuMemMap`, for a growing buffer. It can't be adopted.
+#define CUSHIM_ALLOCATOR_VIRTUAL 7
+
+/// `cuMemPoolImportPointer`.
+#define CUSHIM_ALLOCATOR_IMPORTED_POOL 8
+
 /// The memory is seldom written, so each reader may keep a copy.
 #define CUSHIM_ADVICE_READ_MOSTLY 1
 
@@ -354,11 +360,18 @@ typedef struct cushim_graph cushim_graph;
 /// A graph that is ready to launch. It may be updated or destroyed while earlier launches run.
 typedef struct cushim_graph_exec cushim_graph_exec;
 
+/// Device memory whose size changes while its address stays the same. No other thread uses it, or its
+/// buffer, during a call that changes it.
+typedef struct cushim_growing_buffer cushim_growing_buffer;
+
 /// PTX, a cubin or a fatbin that has been read and checked, with no driver.
 typedef struct cushim_image cushim_image;
 
 /// A `__global__` function.
 typedef struct cushim_kernel cushim_kernel;
+
+/// Physical memory at an address of a reservation. It keeps both alive.
+typedef struct cushim_mapping cushim_mapping;
 
 /// An image that has been loaded into a context. Its kernels and variables keep it loaded.
 typedef struct cushim_module cushim_module;
@@ -366,8 +379,14 @@ typedef struct cushim_module cushim_module;
 /// A list of strings.
 typedef struct cushim_names cushim_names;
 
+/// Device memory with no address. It lasts until it, its mappings and its file descriptors are all gone.
+typedef struct cushim_physical_memory cushim_physical_memory;
+
 /// A cache of device memory that streams allocate from and free to without waiting.
 typedef struct cushim_pool cushim_pool;
+
+/// A range of device addresses, into which physical memory is mapped. It costs no memory.
+typedef struct cushim_reservation cushim_reservation;
 
 /// A queue of GPU work that runs in order.
 typedef struct cushim_stream cushim_stream;
@@ -493,6 +512,41 @@ typedef struct cushim_pool_usage_info {
     /// The most that has been taken from the device.
     uint64_t reserved_peak;
 } cushim_pool_usage_info;
+
+/// How to create a pool.
+typedef struct cushim_pool_options {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// Nonzero allows `cushim_pool_export_fd`.
+    uint32_t shareable;
+} cushim_pool_options;
+
+/// Names a pool's buffer to a process that has imported the pool, for as long as the buffer lives. Send
+/// it as bytes.
+typedef struct cushim_ipc_pool_memory {
+    /// Of no meaning to the caller.
+    uint64_t opaque[10];
+} cushim_ipc_pool_memory;
+
+/// How to reserve addresses.
+typedef struct cushim_reservation_options {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// Zero.
+    uint32_t padding;
+    /// Starts the range at a multiple of this power of two, if that is more than the granularity.
+    size_t alignment;
+    /// Nonzero asks for the range to start here. The driver may put it elsewhere.
+    uint64_t address_hint;
+} cushim_reservation_options;
+
+/// How to create physical memory.
+typedef struct cushim_physical_memory_options {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// Nonzero allows `cushim_physical_memory_export_fd`.
+    uint32_t shareable;
+} cushim_physical_memory_options;
 
 /// One compilation of a module, for one target.
 typedef struct cushim_image_entry_info {
@@ -1251,8 +1305,12 @@ int cushim_stream_fill_2d_raw_async(const cushim_stream *stream,
  */
 
 /// Borrows CUDA memory of any kind, which outlives the buffer and its work. Its location and
-/// context are found from the pointer, and the range is checked. Plain host memory is refused.
-int cushim_buffer_borrow(void *start, size_t size, cushim_buffer **out);
+/// context are found from the pointer, and the range is checked. Plain host memory is refused. Mapped
+/// memory may span mappings and reservations that lie side by side. Memory that a graph allocates can be
+/// borrowed during its capture; if several devices are in use, its context must then be current.
+int cushim_buffer_borrow(void *start,
+                         size_t size,
+                         cushim_buffer **out);
 
 /// Adopts a whole allocation of `context` from a `CUSHIM_ALLOCATOR_*`, which nobody else then
 /// releases. The kind and the range are checked. Pool memory is freed at once when the buffer is
@@ -1297,6 +1355,28 @@ int cushim_event_export_ipc(const cushim_event *event, cushim_ipc_event *out);
 int cushim_event_open_ipc(const cushim_context *context,
                           const cushim_ipc_event *handle,
                           cushim_event **out);
+
+/// Names `size` bytes, from `offset` on, of the allocation that the 64 `bytes` of a `CUipcMemHandle` or a
+/// `cudaIpcMemHandle_t` name. Arrow's wire format has those bytes and the size, and no offset.
+int cushim_ipc_memory_from_driver_bytes(const void *bytes,
+                                        size_t offset,
+                                        size_t size,
+                                        cushim_ipc_memory *out);
+
+/// Writes the driver's own 64 `bytes`, which name a whole allocation, and the buffer's offset in that. The
+/// offset is zero unless the buffer was borrowed from within an allocation.
+int cushim_ipc_memory_to_driver_bytes(const cushim_ipc_memory *handle,
+                                      void *bytes,
+                                      size_t *offset);
+
+/// The size in bytes of the buffer that the handle names.
+size_t cushim_ipc_memory_size(const cushim_ipc_memory *handle);
+
+/// The event that the 64 `bytes` of a `CUipcEventHandle` or a `cudaIpcEventHandle_t` name.
+int cushim_ipc_event_from_driver_bytes(const void *bytes, cushim_ipc_event *out);
+
+/// Writes the driver's own 64 `bytes`.
+int cushim_ipc_event_to_driver_bytes(const cushim_ipc_event *handle, void *bytes);
 
 /* =================================================================================================
  * Hints for managed memory. A processor is a device's number, or `CUSHIM_CPU`.
@@ -1400,6 +1480,208 @@ int cushim_buffer_pooled_in(const cushim_pool *pool,
 /// Chooses the stream in whose order a pool buffer is freed. All work on the buffer must be ordered
 /// before the point of `stream` at which it is destroyed.
 int cushim_buffer_free_on(cushim_buffer *buffer, const cushim_stream *stream);
+
+/* =================================================================================================
+ * Sharing a pool, and buffers from it, with other processes on the same machine.
+ */
+
+/// `cushim_pool_create` with options.
+int cushim_pool_with_options(const cushim_context *context,
+                             const cushim_pool_options *options,
+                             cushim_pool **out);
+
+/// A new file descriptor, which you close, with which another process imports a pool that was created
+/// `shareable`. It is closed on `exec`. Windows gives `CUSHIM_ERROR_UNSUPPORTED`.
+int cushim_pool_export_fd(const cushim_pool *pool,
+                          int *out);
+
+/// Imports another process's pool. It serves `cushim_buffer_import_pooled`, and can't allocate, be trimmed
+/// or tell its usage. The descriptor stays yours, and may be closed at once. Windows gives
+/// `CUSHIM_ERROR_UNSUPPORTED`.
+int cushim_pool_import_fd(const cushim_context *context,
+                          int fd,
+                          cushim_pool **out);
+
+/// A handle with which another process imports this buffer, whose pool has been exported. The processes
+/// order their work on the memory after its allocation, and every import is destroyed before this buffer.
+int cushim_buffer_export_pooled(const cushim_buffer *buffer,
+                                cushim_ipc_pool_memory *out);
+
+/// Imports another process's buffer from the import of its pool, which it keeps alive. Its work must have
+/// finished when it is destroyed. A buffer that is imported already is refused.
+int cushim_buffer_import_pooled(const cushim_pool *pool,
+                                const cushim_ipc_pool_memory *handle,
+                                cushim_buffer **out);
+
+/* =================================================================================================
+ * Virtual memory: addresses and physical memory as separate objects, and the mappings between them.
+ * They may be destroyed in any order, and go on working after a reset.
+ */
+
+/// The unit of virtual memory, in bytes. Sizes are rounded up to a multiple of it, and offsets must
+/// be one.
+int cushim_device_mapping_granularity(int device,
+                                      size_t *out);
+
+/// Reserves at least `size` bytes of addresses, for use by the context's device.
+int cushim_reservation_create(const cushim_context *context,
+                              size_t size,
+                              cushim_reservation **out);
+
+/// `cushim_reservation_create` with options.
+int cushim_reservation_with_options(const cushim_context *context,
+                                    size_t size,
+                                    const cushim_reservation_options *options,
+                                    cushim_reservation **out);
+
+/// Borrows `size` bytes of addresses that other code reserved, and that outlive the result and its
+/// mappings. Nobody else maps memory where the result does.
+int cushim_reservation_borrow(const cushim_context *context,
+                              void *start,
+                              size_t size,
+                              cushim_reservation **out);
+
+/// Adopts a whole reservation of `size` bytes, which nobody else then frees.
+int cushim_reservation_adopt(const cushim_context *context,
+                             void *start,
+                             size_t size,
+                             cushim_reservation **out);
+
+/// Frees the object and gives up the addresses, which the caller frees once their mappings are gone.
+int cushim_reservation_into_raw(cushim_reservation *reservation,
+                                void **raw,
+                                cushim_context **out);
+
+/// Destroys the reservation. If it has mappings, the last of them frees the addresses.
+int cushim_reservation_destroy(cushim_reservation *reservation);
+
+/// The first address.
+void *cushim_reservation_ptr(const cushim_reservation *reservation);
+
+/// In bytes: what was asked for, rounded up to the granularity.
+size_t cushim_reservation_size(const cushim_reservation *reservation);
+
+/// Its context, which lasts as long as it does.
+const cushim_context *cushim_reservation_context(const cushim_reservation *reservation);
+
+/// At least `size` bytes on the context's device, with whatever they held before.
+int cushim_physical_memory_create(const cushim_context *context,
+                                  size_t size,
+                                  cushim_physical_memory **out);
+
+/// `cushim_physical_memory_create` with options.
+int cushim_physical_memory_with_options(const cushim_context *context,
+                                        size_t size,
+                                        const cushim_physical_memory_options *options,
+                                        cushim_physical_memory **out);
+
+/// A new file descriptor, which you close, with which another process imports memory that was created
+/// `shareable`. Send the size with it. It is closed on `exec`. Windows gives `CUSHIM_ERROR_UNSUPPORTED`.
+int cushim_physical_memory_export_fd(const cushim_physical_memory *memory,
+                                     int *out);
+
+/// Imports another process's memory, which was created with `size` bytes. The descriptor stays yours, and
+/// may be closed at once. Windows gives `CUSHIM_ERROR_UNSUPPORTED`.
+int cushim_physical_memory_import_fd(const cushim_context *context,
+                                     int fd,
+                                     size_t size,
+                                     cushim_physical_memory **out);
+
+/// Borrows a `CUmemGenericAllocationHandle` of `size` bytes on the context's device, which other code
+/// made, and which outlives the result.
+int cushim_physical_memory_borrow(const cushim_context *context,
+                                  uint64_t raw,
+                                  size_t size,
+                                  cushim_physical_memory **out);
+
+/// Adopts such a handle, which nobody else then releases.
+int cushim_physical_memory_adopt(const cushim_context *context,
+                                 uint64_t raw,
+                                 size_t size,
+                                 cushim_physical_memory **out);
+
+/// Frees the object and gives up the handle, which the caller then releases.
+int cushim_physical_memory_into_raw(cushim_physical_memory *memory,
+                                    uint64_t *raw,
+                                    cushim_context **out);
+
+/// Destroys the object. Its mappings may outlive it.
+int cushim_physical_memory_destroy(cushim_physical_memory *memory);
+
+/// The `CUmemGenericAllocationHandle`.
+uint64_t cushim_physical_memory_raw(const cushim_physical_memory *memory);
+
+/// In bytes: what was asked for, rounded up to the granularity.
+size_t cushim_physical_memory_size(const cushim_physical_memory *memory);
+
+/// Its context, which lasts as long as it does.
+const cushim_context *cushim_physical_memory_context(const cushim_physical_memory *memory);
+
+/// Maps all of `memory` at `offset` bytes into the range, and gives the reservation's device the
+/// `CUSHIM_ACCESS_*` to it. The same memory may be mapped more than once.
+int cushim_reservation_map(const cushim_reservation *reservation,
+                           size_t offset,
+                           const cushim_physical_memory *memory,
+                           int access,
+                           cushim_mapping **out);
+
+/// Sets the `CUSHIM_ACCESS_*` that `device` has at this address. Work that needs more must have finished.
+int cushim_mapping_set_access(const cushim_mapping *mapping,
+                              int device,
+                              int access);
+
+/// Unmaps the memory. It does not wait, so work on the memory must have finished.
+int cushim_mapping_destroy(cushim_mapping *mapping);
+
+/// The first address, for kernels, the calls on bare pointers, and `cushim_buffer_borrow`.
+void *cushim_mapping_ptr(const cushim_mapping *mapping);
+
+/// In bytes.
+size_t cushim_mapping_size(const cushim_mapping *mapping);
+
+/// Its context, which lasts as long as it does.
+const cushim_context *cushim_mapping_context(const cushim_mapping *mapping);
+
+/* =================================================================================================
+ * A buffer that grows without moving. Sizes are in bytes.
+ */
+
+/// An empty buffer that can grow to `max_size`. That takes addresses and no memory, so it may be far more
+/// than the device has.
+int cushim_growing_buffer_create(const cushim_context *context,
+                                 size_t max_size,
+                                 cushim_growing_buffer **out);
+
+/// The bytes so far, for every call that takes a buffer. It lasts as long as `growing` does, follows its
+/// size, and is not for you to destroy. Its address is the same at every size, zero too.
+const cushim_buffer *cushim_growing_buffer_as_buffer(const cushim_growing_buffer *growing);
+
+/// Sets the size, and maps memory if that is beyond the capacity. The bytes that remain keep their values,
+/// new ones hold whatever they held before, and work that is running is not disturbed. After a failure
+/// nothing has changed.
+int cushim_growing_buffer_resize(cushim_growing_buffer *growing,
+                                 size_t size);
+
+/// Gives the memory beyond the size back, in the pieces that it came in. If there is such a piece, it first
+/// waits for `stream`. Other streams' work on those pieces must have finished.
+int cushim_growing_buffer_shrink_to_fit(cushim_growing_buffer *growing,
+                                        const cushim_stream *stream);
+
+/// Sets the `CUSHIM_ACCESS_*` that another device has to the bytes, those that are added later too.
+int cushim_growing_buffer_set_access(cushim_growing_buffer *growing, int peer, int access);
+
+/// How many bytes have memory behind them.
+size_t cushim_growing_buffer_capacity(const cushim_growing_buffer *growing);
+
+/// The greatest size that it can have.
+size_t cushim_growing_buffer_max_len(const cushim_growing_buffer *growing);
+
+/// Frees the object, and gives a buffer of its present size that owns the memory.
+int cushim_growing_buffer_into_buffer(cushim_growing_buffer *growing,
+                                      cushim_buffer **out);
+
+/// Destroys the buffer. It does not wait, so work on the memory must have finished.
+int cushim_growing_buffer_destroy(cushim_growing_buffer *growing);
 
 /* =================================================================================================
  * Reading PTX, cubins, fatbins and Tile IR. None of this needs a driver.

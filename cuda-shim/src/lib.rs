@@ -77,6 +77,8 @@ pub use self::module::*;
 #[cfg(feature = "future")]
 pub use self::stream::Completion;
 pub use self::stream::{Barrier, Stream, StreamOptions};
-pub use self::virtual_memory::*;
+pub use self::virtual_memory::{
+    Mapping, PhysicalMemory, PhysicalMemoryOptions, Reservation, ReservationOptions,
+};
 
 const _: () = assert!(size_of::<Result<()>>() == size_of::<usize>());

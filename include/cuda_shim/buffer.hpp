@@ -17,6 +17,8 @@ enum class allocator {
     registered = CUSHIM_ALLOCATOR_REGISTERED,
     managed = CUSHIM_ALLOCATOR_MANAGED,
     ipc = CUSHIM_ALLOCATOR_IPC,
+    virtual_memory = CUSHIM_ALLOCATOR_VIRTUAL,
+    imported_pool = CUSHIM_ALLOCATOR_IMPORTED_POOL,
 };
 
 /// How to allocate pinned memory.
@@ -113,6 +115,11 @@ public:
         return from_bytes(
             detail::result<cushim_buffer *>(at, cushim_buffer_open_ipc, context.get(), &handle), at);
     }
+    /// Another process's buffer from the import of its pool, which it keeps alive.
+    static buffer import_pooled(pool_ref pool, const cushim_ipc_pool_memory &handle, caller at = {}) {
+        return from_bytes(
+            detail::result<cushim_buffer *>(at, cushim_buffer_import_pooled, pool.get(), &handle), at);
+    }
     /// Takes over a buffer from the C API, and fails unless it is whole, aligned elements.
     static buffer from_bytes(cushim_buffer *bytes, caller at = {}) {
         buffer typed(bytes);
@@ -131,6 +138,10 @@ public:
     /// What another process gives to `open_ipc`.
     cushim_ipc_memory export_ipc(caller at = {}) const {
         return detail::result<cushim_ipc_memory>(at, cushim_buffer_export_ipc, this->get());
+    }
+    /// What a process that has imported the buffer's pool gives to `import_pooled`.
+    cushim_ipc_pool_memory export_pooled(caller at = {}) const {
+        return detail::result<cushim_ipc_pool_memory>(at, cushim_buffer_export_pooled, this->get());
     }
     /// Chooses the stream in whose order a pool buffer is freed.
     void free_on(stream_ref stream, caller at = {}) {

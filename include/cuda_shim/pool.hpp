@@ -15,6 +15,30 @@ enum class access {
     read_write = CUSHIM_ACCESS_READ_WRITE,
 };
 
+namespace detail {
+
+/// It gives -1 after a trapped failure, since 0 is a descriptor.
+template <class Object>
+int exported_fd(caller at, int (*function)(const Object *, int *), Object *object) {
+    int fd = -1;
+    check(function(object, &fd), at);
+    return fd;
+}
+
+}  // namespace detail
+
+/// How to create a pool.
+class pool_options {
+public:
+    /// Allows `export_fd`.
+    pool_options &shareable() noexcept { return options_.shareable = 1, *this; }
+
+    const cushim_pool_options *get() const noexcept { return &options_; }
+
+private:
+    cushim_pool_options options_ = CUSHIM_INIT(cushim_pool_options);
+};
+
 /// A pool that something else owns. Its sizes are in bytes.
 class pool_ref
     : public detail::handle_ref<cushim_pool, CUmemPoolHandle_st, cushim_pool_raw,
@@ -39,6 +63,10 @@ public:
     void set_access(device peer, access allowed, caller at = {}) const {
         check(cushim_pool_set_access(get(), peer.ordinal(), static_cast<int>(allowed)), at);
     }
+    /// A new file descriptor, which you close, for another process's `pool::import_fd`.
+    [[nodiscard]] int export_fd(caller at = {}) const {
+        return detail::exported_fd(at, cushim_pool_export_fd, get());
+    }
 };
 
 /// A cache of device memory that streams allocate from and free to without waiting.
@@ -49,10 +77,17 @@ public:
     using handle_owner::handle_owner;
     explicit pool(context_ref context, caller at = {})
         : handle_owner(detail::result<c_type *>(at, cushim_pool_create, context.get())) {}
+    pool(context_ref context, const pool_options &options, caller at = {})
+        : handle_owner(detail::result<c_type *>(at, cushim_pool_with_options, context.get(),
+                                                options.get())) {}
 
     /// The device's default pool, which other libraries share.
     static pool device_default(context_ref context, caller at = {}) {
         return pool(detail::result<c_type *>(at, cushim_pool_device_default, context.get()));
+    }
+    /// Another process's pool, for `buffer::import_pooled`. The descriptor stays yours.
+    static pool import_fd(context_ref context, int fd, caller at = {}) {
+        return pool(detail::result<c_type *>(at, cushim_pool_import_fd, context.get(), fd));
     }
 };
 

@@ -25,6 +25,10 @@ TEST(every_function_refuses_each_null_by_name) {
     cushim_barrier *barrier;
     cushim_buffer *buffer;
     cushim_pool *pool;
+    cushim_reservation *reservation;
+    cushim_physical_memory *physical_memory;
+    cushim_mapping *mapping;
+    cushim_growing_buffer *growing_buffer;
     cushim_image *image;
     cushim_names *names;
     cushim_graph *graph;
@@ -34,6 +38,10 @@ TEST(every_function_refuses_each_null_by_name) {
     OK(cushim_barrier_create(context, &barrier));
     OK(cushim_buffer_device(context, 64, &buffer));
     OK(cushim_pool_create(context, &pool));
+    OK(cushim_reservation_create(context, 1, &reservation));
+    OK(cushim_physical_memory_create(context, 1, &physical_memory));
+    OK(cushim_reservation_map(reservation, 0, physical_memory, CUSHIM_ACCESS_READ_WRITE, &mapping));
+    OK(cushim_growing_buffer_create(context, 1, &growing_buffer));
     OK(cushim_image_parse(runner_ptx(), strlen(runner_ptx()), &image));
     OK(cushim_image_kernel_names(image, &names));
     OK(cushim_stream_begin_capture(stream, CUSHIM_CAPTURE_MODE_THREAD_LOCAL));
@@ -56,6 +64,10 @@ TEST(every_function_refuses_each_null_by_name) {
     OK(cushim_barrier_destroy(barrier));
     OK(cushim_buffer_destroy(buffer));
     OK(cushim_pool_destroy(pool));
+    OK(cushim_reservation_destroy(reservation));
+    OK(cushim_physical_memory_destroy(physical_memory));
+    OK(cushim_mapping_destroy(mapping));
+    OK(cushim_growing_buffer_destroy(growing_buffer));
     OK(cushim_image_destroy(image));
     OK(cushim_names_destroy(names));
     OK(cushim_graph_destroy(graph));
@@ -67,6 +79,8 @@ TEST(every_function_refuses_each_null_by_name) {
 TEST(destroying_null_succeeds) {
     OK(cushim_context_destroy(NULL) | cushim_context_guard_pop(NULL) | cushim_stream_destroy(NULL));
     OK(cushim_event_destroy(NULL) | cushim_barrier_destroy(NULL) | cushim_buffer_destroy(NULL));
+    OK(cushim_reservation_destroy(NULL) | cushim_physical_memory_destroy(NULL));
+    OK(cushim_mapping_destroy(NULL) | cushim_growing_buffer_destroy(NULL));
     OK(cushim_pool_destroy(NULL) | cushim_image_destroy(NULL) | cushim_module_destroy(NULL));
     OK(cushim_names_destroy(NULL) | cushim_kernel_destroy(NULL) | cushim_graph_destroy(NULL));
     OK(cushim_graph_exec_destroy(NULL) | cushim_batch_destroy(NULL));

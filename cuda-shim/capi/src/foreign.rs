@@ -23,8 +23,12 @@ pub const CUSHIM_ALLOCATOR_REGISTERED: c_int = 4;
 pub const CUSHIM_ALLOCATOR_MANAGED: c_int = 5;
 /// `cuIpcOpenMemHandle` or `cudaIpcOpenMemHandle`.
 pub const CUSHIM_ALLOCATOR_IPC: c_int = 6;
+/// `cuMemMap`, for a growing buffer. It can't be adopted.
+pub const CUSHIM_ALLOCATOR_VIRTUAL: c_int = 7;
+/// `cuMemPoolImportPointer`.
+pub const CUSHIM_ALLOCATOR_IMPORTED_POOL: c_int = 8;
 
-const ALLOCATORS: [(c_int, Allocator); 7] = [
+const ALLOCATORS: [(c_int, Allocator); 9] = [
     (CUSHIM_ALLOCATOR_FOREIGN, Allocator::Foreign),
     (CUSHIM_ALLOCATOR_DEVICE, Allocator::Device),
     (CUSHIM_ALLOCATOR_POOL, Allocator::Pool),
@@ -32,6 +36,8 @@ const ALLOCATORS: [(c_int, Allocator); 7] = [
     (CUSHIM_ALLOCATOR_REGISTERED, Allocator::Registered),
     (CUSHIM_ALLOCATOR_MANAGED, Allocator::Managed),
     (CUSHIM_ALLOCATOR_IPC, Allocator::Ipc),
+    (CUSHIM_ALLOCATOR_VIRTUAL, Allocator::Virtual),
+    (CUSHIM_ALLOCATOR_IMPORTED_POOL, Allocator::ImportedPool),
 ];
 
 /// Lets go of whatever keeps borrowed memory alive. It may run on any thread.
@@ -50,7 +56,9 @@ impl Drop for Keeper {
 }
 
 /// Borrows CUDA memory of any kind, which outlives the buffer and its work. Its location and
-/// context are found from the pointer, and the range is checked. Plain host memory is refused.
+/// context are found from the pointer, and the range is checked. Plain host memory is refused. Mapped
+/// memory may span mappings and reservations that lie side by side. Memory that a graph allocates can be
+/// borrowed during its capture; if several devices are in use, its context must then be current.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cushim_buffer_borrow(
     start: *mut c_void,

@@ -8,6 +8,7 @@
 #![allow(clippy::redundant_closure, reason = "a closure's type names the function in errors")]
 
 mod boundary;
+mod descriptor;
 mod handle_calls;
 mod sized;
 
@@ -36,6 +37,8 @@ pub mod pointer_info;
 pub mod pool;
 pub mod pool_sharing;
 pub mod virtual_memory;
+
+pub mod growing_buffer;
 
 pub mod image;
 pub mod jit;

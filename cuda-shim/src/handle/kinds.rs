@@ -1,5 +1,7 @@
 //! The table of the kinds of handle. A new kind adds one row here, and answers every column.
 
+use std::ptr;
+
 use cuda_sys::driver::*;
 
 use crate::context::Waits;
@@ -25,8 +27,26 @@ pub(super) struct Row {
     pub(super) at_reset: AtReset,
 }
 
+/// A range of addresses, which the driver releases by both its start and its size. The handle of a
+/// kind that is marked `(Span)` is the address of one, which lasts until the release.
+pub(crate) struct Span {
+    pub(crate) start: u64,
+    pub(crate) size: usize,
+}
+
+impl Span {
+    pub(crate) fn handle(&self) -> u64 {
+        ptr::from_ref(self).expose_provenance() as u64
+    }
+}
+
 macro_rules! kinds {
-    ($($(#[$doc:meta])* $kind:ident: $release:ident, $waits:expr, $at_reset:expr;)*) => {
+    (@call $release:ident, $raw:ident) => { $release($raw as _) };
+    (@call $release:ident, $raw:ident, $Span:ident) => {{
+        let span = &*ptr::with_exposed_provenance::<$Span>($raw as usize);
+        $release(span.start, span.size)
+    }};
+    ($($(#[$doc:meta])* $kind:ident: $release:ident $(($Span:ident))?, $waits:expr, $at_reset:expr;)*) => {
         /// A kind of handle.
         #[derive(Clone, Copy, PartialEq, Eq)]
         pub(crate) enum Kind { $($(#[$doc])* $kind,)* }
@@ -37,7 +57,7 @@ macro_rules! kinds {
                     Self::$kind => Row {
                         call: stringify!($release),
                         // SAFETY: whoever calls `release` has a live handle of this kind.
-                        release: |raw| unsafe { $release(raw as _) },
+                        release: |raw| unsafe { kinds!(@call $release, raw $(, $Span)?) },
                         waits: $waits,
                         at_reset: $at_reset,
                     },
@@ -65,4 +85,7 @@ kinds! {
     Pool:             cuMemPoolDestroy,    Waits::Maybe, AtReset::Survives;
     /// This is how it is freed with no stream. See [`Owner::free_on`](super::Owner::free_on).
     PoolMemory:       cuMemFree,           Waits::Maybe, AtReset::Survives;
+    PhysicalMemory:   cuMemRelease,        Waits::Maybe, AtReset::Survives;
+    Mapping:          cuMemUnmap(Span),    Waits::Maybe, AtReset::Survives;
+    Reservation:      cuMemAddressFree(Span), Waits::Maybe, AtReset::Survives;
 }

@@ -5,5 +5,5 @@ mod kinds;
 mod owner;
 
 pub(crate) use self::calls::{adoption_calls, handle_calls};
-pub(crate) use self::kinds::Kind;
+pub(crate) use self::kinds::{Kind, Span};
 pub(crate) use self::owner::{Close, Later, Owner};

@@ -172,7 +172,7 @@ impl<T: Pod> Buffer<T> {
     ) -> Self {
         let kind = match allocator {
             Allocator::Device | Allocator::Managed => Some(Kind::Memory),
-            Allocator::Pool => Some(Kind::PoolMemory),
+            Allocator::Pool | Allocator::ImportedPool => Some(Kind::PoolMemory),
             Allocator::Pinned => Some(Kind::PinnedMemory),
             Allocator::Registered => Some(Kind::RegisteredMemory),
             Allocator::Ipc => Some(Kind::IpcMemory),

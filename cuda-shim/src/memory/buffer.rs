@@ -61,7 +61,7 @@ impl<T: Pod> Buffer<T> {
             needs_idle_gpu: matches!(location, Location::Managed(_))
                 && !all_allow_concurrent_access().unwrap_or(false),
             copy_traits: match allocator {
-                Allocator::Pool | Allocator::Virtual => NO_OWN_CONTEXT,
+                Allocator::Pool | Allocator::ImportedPool | Allocator::Virtual => NO_OWN_CONTEXT,
                 _ if location.is_host_accessible() => HOST_SIDE,
                 _ => 0,
             },

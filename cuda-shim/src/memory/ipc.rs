@@ -33,6 +33,37 @@ unsafe impl Zeroable for IpcEvent {}
 // SAFETY: as above.
 unsafe impl Pod for IpcEvent {}
 
+impl IpcMemory {
+    /// Names `size` bytes, from `offset` on, of the allocation that a `CUipcMemHandle` or a
+    /// `cudaIpcMemHandle_t` names. Arrow's wire format has those 64 bytes and the size, and no offset.
+    pub fn from_driver_bytes(bytes: [u8; 64], offset: usize, size: usize) -> Self {
+        Self { handle: bytes, offset: offset as u64, size: size as u64 }
+    }
+
+    /// The driver's own handle, which names a whole allocation, and the buffer's offset in that. The
+    /// offset is zero unless the buffer was borrowed from within an allocation.
+    pub fn to_driver_bytes(&self) -> ([u8; 64], usize) {
+        (self.handle, self.offset as usize)
+    }
+
+    /// The buffer's size in bytes.
+    pub fn size(&self) -> usize {
+        self.size as usize
+    }
+}
+
+impl IpcEvent {
+    /// The event that a `CUipcEventHandle` or a `cudaIpcEventHandle_t` names.
+    pub fn from_driver_bytes(bytes: [u8; 64]) -> Self {
+        Self(bytes)
+    }
+
+    /// The driver's own handle.
+    pub fn to_driver_bytes(&self) -> [u8; 64] {
+        self.0
+    }
+}
+
 fn cannot_open(error: Error) -> Error {
     if error.is_fatal() || error.is(CUDA_ERROR_OUT_OF_MEMORY) {
         return error;
@@ -41,7 +72,8 @@ fn cannot_open(error: Error) -> Error {
 }
 
 impl<T: Pod> Buffer<T> {
-    /// A handle with which another process opens this device memory. Pool memory is refused.
+    /// A handle with which another process opens this device memory. Pool memory is refused;
+    /// [`Self::export_pooled`] shares that.
     ///
     /// # Safety
     /// The buffer outlives every opening, and the processes order their work on it.
@@ -51,13 +83,18 @@ impl<T: Pod> Buffer<T> {
         const CALL: &str = "cuIpcGetMemHandle";
         let _scope = self.context().enter(CALL, "buffer")?;
         match (self.location(), self.allocator()) {
-            (Location::Device(_), Allocator::Pool) => {
+            (Location::Device(_), Allocator::Pool | Allocator::ImportedPool) => {
                 refuse!(
                     InvalidArgument,
                     CALL,
-                    "pool memory can't be shared; allocate plain device memory"
+                    "pool memory can't be shared this way; allocate plain device memory, or share its pool"
                 )
             }
+            (Location::Device(_), Allocator::Virtual) => refuse!(
+                InvalidArgument,
+                CALL,
+                "a growing buffer can't be shared; map shareable physical memory in each process"
+            ),
             (Location::Device(_), _) => {}
             (other, _) => refuse!(
                 InvalidArgument,
@@ -85,31 +122,44 @@ impl<T: Pod> Buffer<T> {
     pub unsafe fn open_ipc(context: &Context, memory: &IpcMemory) -> Result<Self> {
         const CALL: &str = "cuIpcOpenMemHandle";
         let _scope = context.enter(CALL, "context")?;
-        let (each, size) = (size_of::<T>(), memory.size as usize);
-        if size == 0 || !size.is_multiple_of(each) {
-            refuse!(
-                InvalidArgument,
-                CALL,
-                "the handle names {size} bytes, which is no whole number of {each}-byte elements"
-            );
-        }
+        Self::require_whole_elements(CALL, memory.size)?;
         let handle = CUipcMemHandle { reserved: bytemuck::cast(memory.handle) };
         let mut base = 0;
         // SAFETY: the caller's promise. The mapping is ours to close, and is narrowed to the named
         // range once that is known to lie within it.
-        let mut buffer = unsafe {
+        let whole = unsafe {
             call!(cuIpcOpenMemHandle(&mut base, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS.0))
                 .map_err(cannot_open)?;
             Self::own(context, base, 0, Allocator::Ipc, Location::Device(context.device()))
         };
-        let info = PointerInfo::of(buffer.start)?;
-        info.require_room(CALL, "the handle's range", size.saturating_add(memory.offset as usize))?;
-        Self::require_aligned(CALL, base + memory.offset)?;
-        buffer.start = buffer.start.wrapping_byte_add(memory.offset as usize);
-        buffer.len = size / each;
-        buffer.origin.location =
-            Location::Device(info.location().device().unwrap_or(context.device()));
-        Ok(buffer)
+        whole.narrow(CALL, memory.offset, memory.size)
+    }
+
+    #[track_caller]
+    pub(super) fn require_whole_elements(call: &'static str, size: u64) -> Result<()> {
+        let each = size_of::<T>();
+        if size == 0 || !size.is_multiple_of(each as u64) {
+            refuse!(
+                InvalidArgument,
+                call,
+                "the handle names {size} bytes, which is no whole number of {each}-byte elements"
+            );
+        }
+        Ok(())
+    }
+
+    /// Gives a buffer that has just been opened the range that its handle names, if that lies within
+    /// the allocation. `size` is a whole number of elements.
+    #[track_caller]
+    pub(super) fn narrow(mut self, call: &'static str, offset: u64, size: u64) -> Result<Self> {
+        let info = PointerInfo::of(self.start)?;
+        info.require_room(call, "the handle's range", size.saturating_add(offset) as usize)?;
+        Self::require_aligned(call, self.start as u64 + offset)?;
+        self.start = self.start.wrapping_byte_add(offset as usize);
+        self.len = size as usize / size_of::<T>();
+        self.origin.location =
+            Location::Device(info.location().device().unwrap_or(self.context().device()));
+        Ok(self)
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::Device;
+use cuda_sys::driver::*;
+
+use crate::{Access, Device};
 
 /// A kind of memory, as the driver tells them apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,5 +70,25 @@ impl fmt::Display for Location {
             Self::Device(device) => write!(f, "device memory on {device}"),
             Self::Managed(device) => write!(f, "managed memory of {device}"),
         }
+    }
+}
+
+impl Device {
+    /// The device, as the driver's calls on pools and mappings take it.
+    pub(crate) fn as_location(self) -> CUmemLocation {
+        let mut location =
+            CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, ..Default::default() };
+        location.__bindgen_anon_1.id = self.raw();
+        location
+    }
+
+    /// Says to those calls that the device gets `access`.
+    pub(crate) fn with_access(self, access: Option<Access>) -> CUmemAccessDesc {
+        let flags = match access {
+            None => CU_MEM_ACCESS_FLAGS_PROT_NONE,
+            Some(Access::ReadOnly) => CU_MEM_ACCESS_FLAGS_PROT_READ,
+            Some(Access::ReadWrite) => CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+        };
+        CUmemAccessDesc { location: self.as_location(), flags }
     }
 }

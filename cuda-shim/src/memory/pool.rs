@@ -1,12 +1,13 @@
 //! Stream-ordered allocation.
 
 use std::ptr;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use cuda_sys::driver::*;
 
 use super::allocate::out_of_memory;
-use super::{Access, Allocator, Buffer, Location};
+use super::{Access, Allocator, Buffer, Location, PoolOptions};
 use crate::error::{call, refuse};
 use crate::handle::{Owner, adoption_calls, handle_calls};
 use crate::{Context, Device, Feature, Result, Stream};
@@ -15,7 +16,8 @@ use crate::{Context, Device, Feature, Result, Stream};
 ///
 /// It may be dropped before its buffers.
 pub struct Pool {
-    owner: Owner,
+    /// Shared with imported buffers, before which the driver won't destroy the pool.
+    pub(super) owner: Arc<Owner>,
 }
 
 handle_calls! {
@@ -47,12 +49,6 @@ pub struct PoolUsage {
     pub reserved_peak: u64,
 }
 
-fn on(device: Device) -> CUmemLocation {
-    let mut location = CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, ..Default::default() };
-    location.__bindgen_anon_1.id = device.raw();
-    location
-}
-
 #[track_caller]
 fn require_one_order(call: &'static str, stream: &Stream) -> Result<()> {
     if stream.raw() == CU_STREAM_PER_THREAD {
@@ -71,19 +67,7 @@ impl Pool {
     #[doc(alias = "cuMemPoolCreate")]
     #[track_caller]
     pub fn new(context: &Context) -> Result<Self> {
-        let _scope = context.enter("cuMemPoolCreate", "context")?;
-        context.device().require(Feature::Pools, "cuMemPoolCreate")?;
-        let properties = CUmemPoolProps {
-            allocType: CU_MEM_ALLOCATION_TYPE_PINNED,
-            location: on(context.device()),
-            ..Default::default()
-        };
-        let mut raw = ptr::null_mut();
-        // SAFETY: the pointers are to locals, and the new pool is ours alone.
-        unsafe {
-            call!(cuMemPoolCreate(&mut raw, &properties))?;
-            Ok(Self::from_raw(context, raw))
-        }
+        Self::with_options(context, PoolOptions::new())
     }
 
     /// The default pool of the context's device, which other libraries share.
@@ -101,7 +85,7 @@ impl Pool {
     }
 
     fn assemble(owner: Owner) -> Self {
-        Self { owner }
+        Self { owner: Arc::new(owner) }
     }
 
     /// How many bytes the pool keeps at a synchronise. At first it keeps none, so a loop that
@@ -152,19 +136,8 @@ impl Pool {
     #[track_caller]
     pub fn set_access(&self, device: Device, access: Option<Access>) -> Result<()> {
         let _scope = self.context().enter("cuMemPoolSetAccess", "pool")?;
-        let flags = match access {
-            None => CU_MEM_ACCESS_FLAGS_PROT_NONE,
-            Some(Access::ReadOnly) => CU_MEM_ACCESS_FLAGS_PROT_READ,
-            Some(Access::ReadWrite) => CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
-        };
         // SAFETY: the pool is alive, and there is one description.
-        unsafe {
-            call!(cuMemPoolSetAccess(
-                self.raw(),
-                &CUmemAccessDesc { location: on(device), flags },
-                1
-            ))
-        }
+        unsafe { call!(cuMemPoolSetAccess(self.raw(), &device.with_access(access), 1)) }
     }
 
     #[track_caller]

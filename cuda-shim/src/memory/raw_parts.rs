@@ -30,6 +30,8 @@ pub enum Allocator {
     /// `cuMemMap`, for a [`GrowingBuffer`](super::GrowingBuffer). No one call releases it, so it
     /// can't be adopted, and it leaks if it is given up.
     Virtual,
+    /// `cuMemPoolImportPointer`, released by `cuMemFree`.
+    ImportedPool,
 }
 
 /// A [`Buffer`] taken apart.
@@ -80,6 +82,13 @@ impl<T: Pod> Buffer<T> {
     pub unsafe fn from_raw_parts(parts: RawParts<T>) -> Result<Self> {
         const CALL: &str = "from_raw_parts";
         let RawParts { start, len, allocator, context, read_only } = parts;
+        if allocator == Allocator::Virtual {
+            refuse!(
+                InvalidArgument,
+                CALL,
+                "mapped memory can't be adopted, since no one call releases it; borrow it instead"
+            );
+        }
         let device = context.device();
         let expected = match allocator {
             Allocator::Pinned | Allocator::Registered => Location::Pinned(device),
