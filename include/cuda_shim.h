@@ -237,6 +237,108 @@ struct DLManagedTensorVersioned;
 /// Tile IR.
 #define CUSHIM_CODE_TILE_IR 4
 
+/// A kernel follows its context, and a context leaves it to the driver.
+#define CUSHIM_CACHE_CONFIG_NO_PREFERENCE 0
+
+/// More shared memory, and a smaller L1 cache.
+#define CUSHIM_CACHE_CONFIG_PREFER_SHARED 1
+
+/// A larger L1 cache, and less shared memory.
+#define CUSHIM_CACHE_CONFIG_PREFER_L1 2
+
+/// As much of each.
+#define CUSHIM_CACHE_CONFIG_PREFER_EQUAL 3
+
+/// Any one-byte type, 8-bit floats included.
+#define CUSHIM_TENSOR_ELEMENT_U8 0
+
+/// A 16-bit integer.
+#define CUSHIM_TENSOR_ELEMENT_U16 1
+
+/// `uint32_t`.
+#define CUSHIM_TENSOR_ELEMENT_U32 2
+
+/// `int32_t`.
+#define CUSHIM_TENSOR_ELEMENT_I32 3
+
+/// `uint64_t`.
+#define CUSHIM_TENSOR_ELEMENT_U64 4
+
+/// `int64_t`.
+#define CUSHIM_TENSOR_ELEMENT_I64 5
+
+/// Half precision.
+#define CUSHIM_TENSOR_ELEMENT_F16 6
+
+/// `float`.
+#define CUSHIM_TENSOR_ELEMENT_F32 7
+
+/// `double`.
+#define CUSHIM_TENSOR_ELEMENT_F64 8
+
+/// bfloat16.
+#define CUSHIM_TENSOR_ELEMENT_BF16 9
+
+/// `float`, with subnormal values flushed to zero.
+#define CUSHIM_TENSOR_ELEMENT_F32_FTZ 10
+
+/// TensorFloat-32.
+#define CUSHIM_TENSOR_ELEMENT_TF32 11
+
+/// TensorFloat-32, with subnormal values flushed to zero.
+#define CUSHIM_TENSOR_ELEMENT_TF32_FTZ 12
+
+/// 4-bit values, with no gaps in shared memory. It needs compute capability 10.0.
+#define CUSHIM_TENSOR_ELEMENT_U4_ALIGN8 13
+
+/// 4-bit values, of which 16 take 16 bytes of shared memory. It needs compute capability 10.0.
+#define CUSHIM_TENSOR_ELEMENT_U4_ALIGN16 14
+
+/// 6-bit values, of which 16 take 16 bytes of shared memory. It needs compute capability 10.0.
+#define CUSHIM_TENSOR_ELEMENT_U6_ALIGN16 15
+
+/// A tile's rows are not shuffled in shared memory.
+#define CUSHIM_SWIZZLE_NONE 0
+
+/// 16-byte pieces are shuffled within 32 bytes.
+#define CUSHIM_SWIZZLE_BYTES32 1
+
+/// 16-byte pieces are shuffled within 64 bytes.
+#define CUSHIM_SWIZZLE_BYTES64 2
+
+/// 16-byte pieces are shuffled within 128 bytes.
+#define CUSHIM_SWIZZLE_BYTES128 3
+
+/// 32-byte pieces are shuffled within 128 bytes. It needs compute capability 10.0.
+#define CUSHIM_SWIZZLE_BYTES128_ATOM32 4
+
+/// The same, and every other row swaps the halves of each 16 bytes.
+#define CUSHIM_SWIZZLE_BYTES128_ATOM32_FLIP8 5
+
+/// 64-byte pieces are shuffled within 128 bytes. It needs compute capability 10.0.
+#define CUSHIM_SWIZZLE_BYTES128_ATOM64 6
+
+/// The channels are not interleaved.
+#define CUSHIM_INTERLEAVE_NONE 0
+
+/// 16 bytes of channels lie together, as in NC/8HWC8.
+#define CUSHIM_INTERLEAVE_BYTES16 1
+
+/// 32 bytes of channels lie together.
+#define CUSHIM_INTERLEAVE_BYTES32 2
+
+/// The L2 cache fetches no more than for any load.
+#define CUSHIM_L2_PROMOTION_NONE 0
+
+/// It fetches 64 bytes at once.
+#define CUSHIM_L2_PROMOTION_BYTES64 1
+
+/// It fetches 128 bytes at once.
+#define CUSHIM_L2_PROMOTION_BYTES128 2
+
+/// It fetches 256 bytes at once.
+#define CUSHIM_L2_PROMOTION_BYTES256 3
+
 /// The capturing thread's raw calls spoil the capture if they would fall outside it.
 #define CUSHIM_CAPTURE_MODE_THREAD_LOCAL 0
 
@@ -336,6 +438,9 @@ struct DLManagedTensorVersioned;
 /// DLPack's code for booleans.
 #define CUSHIM_DLPACK_BOOL 6
 
+/// A kernel's arguments, for when their types are known only at run time.
+typedef struct cushim_arguments cushim_arguments;
+
 /// Makes a set of streams wait for a set of streams and events.
 typedef struct cushim_barrier cushim_barrier;
 
@@ -370,6 +475,9 @@ typedef struct cushim_image cushim_image;
 /// A `__global__` function.
 typedef struct cushim_kernel cushim_kernel;
 
+/// An image that is loaded once, for every device.
+typedef struct cushim_library cushim_library;
+
 /// Physical memory at an address of a reservation. It keeps both alive.
 typedef struct cushim_mapping cushim_mapping;
 
@@ -390,6 +498,10 @@ typedef struct cushim_reservation cushim_reservation;
 
 /// A queue of GPU work that runs in order.
 typedef struct cushim_stream cushim_stream;
+
+/// A `CUtensorMap`, to pass to a kernel by value. It holds the tensor's address, and keeps nothing
+/// alive. It is no handle: cuda_shim_macros.h defines it as 128 bytes, which need no freeing.
+typedef struct cushim_tensor_map cushim_tensor_map;
 
 /// A device's UUID.
 typedef struct cushim_uuid {
@@ -568,6 +680,30 @@ typedef struct cushim_image_entry_info {
     uint32_t is_compressed;
 } cushim_image_entry_info;
 
+/// How the driver compiles an image's PTX. They change nothing in machine code that is there already.
+typedef struct cushim_load_options {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// Nonzero uses `optimization_level`, even if that is 0.
+    uint32_t has_optimization_level;
+    /// Unless 0, a level in place of the default and highest, 4.
+    uint32_t optimization_level;
+    /// Unless 0, the most registers for a thread, which the compiler keeps within the GPU's range.
+    uint32_t max_registers;
+    /// Unless 0, the first value of `__launch_bounds__`, for every kernel. It needs a CUDA 12.4
+    /// driver, as the next two do.
+    uint32_t max_threads_per_block;
+    /// Unless 0, the second value. It is a hint that counts only with the first, and without
+    /// `max_registers`.
+    uint32_t min_blocks_per_multiprocessor;
+    /// Nonzero applies those three limits even to kernels that state their own.
+    uint32_t override_directives;
+    /// Nonzero keeps the PTX's debug information, for cuda-gdb.
+    uint32_t debug_info;
+    /// Nonzero keeps line numbers, for profilers and compute-sanitizer.
+    uint32_t line_info;
+} cushim_load_options;
+
 /// A size in three dimensions. One that is not used is 1.
 typedef struct cushim_dim3 {
     /// The width.
@@ -604,6 +740,53 @@ typedef struct cushim_launch_options {
     /// Unless 0, a priority in place of the stream's. The driver clamps it to the context's range.
     int32_t priority;
 } cushim_launch_options;
+
+/// A tensor in global memory. Dimension 0 is the innermost, so a row-major matrix has the sizes
+/// `{columns, rows}`. It will never grow.
+typedef struct cushim_tensor_layout {
+    /// A `CUSHIM_TENSOR_ELEMENT_*`.
+    int element;
+    /// The elements along each dimension.
+    const uint64_t *sizes;
+    /// How many dimensions there are, from 1 to 5.
+    size_t size_count;
+    /// The bytes from one index to the next, for each dimension after the first.
+    const uint64_t *strides;
+    /// One less than `size_count`, or zero for a tensor with no gaps.
+    size_t stride_count;
+} cushim_tensor_layout;
+
+/// The less common parts of a tensor map.
+typedef struct cushim_tensor_map_options {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// A `CUSHIM_SWIZZLE_*`. A row of the tile must fit its span.
+    int swizzle;
+    /// A `CUSHIM_INTERLEAVE_*`. An interleaved tensor's strides must be given.
+    int interleave;
+    /// A `CUSHIM_L2_PROMOTION_*`.
+    int l2_promotion;
+    /// Nonzero makes floating-point elements outside the tensor read as a NaN, in place of zero.
+    uint32_t nan_fill;
+    /// Takes every nth element along each dimension, from 1 to 8. Give one for each dimension and
+    /// leave the rest zero, or leave all zero to take every element.
+    uint32_t element_strides[5];
+} cushim_tensor_map_options;
+
+/// What an im2col load gathers from a tensor whose dimensions are channels, then 1 to 3 spatial
+/// ones, then images. It will never grow.
+typedef struct cushim_im2col_box {
+    /// For each spatial dimension, the offset from the tensor's start to the box's.
+    const int32_t *lower_corner;
+    /// For each spatial dimension, the offset from the tensor's end to the box's.
+    const int32_t *upper_corner;
+    /// How many offsets each corner has.
+    size_t offset_count;
+    /// The channels that are loaded of each pixel.
+    uint32_t channels;
+    /// The pixels that are loaded at once.
+    uint32_t pixels;
+} cushim_im2col_box;
 
 /// How to create a batch.
 typedef struct cushim_batch_options {
@@ -1725,6 +1908,77 @@ int cushim_image_check(const cushim_image *image,
                        uint32_t driver_version);
 
 /* =================================================================================================
+ * Libraries. A library belongs to no context, and survives a reset. Each context that asks gets a
+ * module of it, with kernels and variables of its own. Those keep the library loaded.
+ */
+
+/// Loads what `cushim_module_load` does, after the same checks. An image that runs on none of the
+/// devices is refused here. One that runs on only some is refused when another asks for it.
+int cushim_library_load(const void *image,
+                        size_t size,
+                        cushim_library **out);
+
+/// `cushim_library_load` with options for the JIT compiler.
+int cushim_library_load_with(const void *image,
+                             size_t size,
+                             const cushim_load_options *options,
+                             cushim_library **out);
+
+/// `cushim_library_load` from a file.
+int cushim_library_load_file(const char *path, cushim_library **out);
+
+/// `cushim_library_load_with` from a file.
+int cushim_library_load_file_with(const char *path,
+                                  const cushim_load_options *options,
+                                  cushim_library **out);
+
+/// Borrows a `CUlibrary` that other code loaded, and that outlives the result and all that is made
+/// from it.
+int cushim_library_borrow(struct CUlib_st *raw, cushim_library **out);
+
+/// Adopts a `CUlibrary`, which nobody else then unloads.
+int cushim_library_adopt(struct CUlib_st *raw, cushim_library **out);
+
+/// Frees the object and gives up the `CUlibrary`, which the caller unloads once its modules, kernels
+/// and variables are destroyed.
+int cushim_library_into_raw(cushim_library *library,
+                            struct CUlib_st **raw);
+
+/// Frees the object. The library is unloaded once its modules, kernels and variables are destroyed too.
+int cushim_library_destroy(cushim_library *library);
+
+/// The `CUlibrary`, which is also a `cudaLibrary_t`.
+struct CUlib_st *cushim_library_raw(const cushim_library *library);
+
+/// The library's module in `context`, which is loaded there if this is its first use. Its `CUmodule`
+/// is the library's to unload, even after `cushim_module_into_raw`.
+int cushim_library_module(const cushim_library *library,
+                          const cushim_context *context,
+                          cushim_module **out);
+
+/// `cushim_module_kernel` of the library's module in `context`.
+int cushim_library_kernel(const cushim_library *library,
+                          const cushim_context *context,
+                          const char *name,
+                          const size_t *arg_sizes,
+                          size_t arg_count,
+                          cushim_kernel **out);
+
+/// `cushim_module_kernel_untyped` of the library's module in `context`.
+int cushim_library_kernel_untyped(const cushim_library *library,
+                                  const cushim_context *context,
+                                  const char *name,
+                                  cushim_kernel **out);
+
+/// `cushim_module_global` of the library's module in `context`. A `__managed__` variable is one for
+/// all contexts, and of any other each context has its own.
+int cushim_library_global(const cushim_library *library,
+                          const cushim_context *context,
+                          const char *name,
+                          size_t size,
+                          cushim_buffer **out);
+
+/* =================================================================================================
  * Modules.
  */
 
@@ -1739,6 +1993,19 @@ int cushim_module_load(const cushim_context *context,
 int cushim_module_load_file(const cushim_context *context,
                             const char *path,
                             cushim_module **out);
+
+/// `cushim_module_load` with options for the JIT compiler.
+int cushim_module_load_with(const cushim_context *context,
+                            const void *image,
+                            size_t size,
+                            const cushim_load_options *options,
+                            cushim_module **out);
+
+/// `cushim_module_load_with` from a file.
+int cushim_module_load_file_with(const cushim_context *context,
+                                 const char *path,
+                                 const cushim_load_options *options,
+                                 cushim_module **out);
 
 /// Borrows a `CUmodule` of `context` that other code made, and that outlives the result.
 int cushim_module_borrow(const cushim_context *context,
@@ -1803,14 +2070,82 @@ const char *cushim_names_get(const cushim_names *names, size_t index);
 int cushim_names_destroy(cushim_names *names);
 
 /* =================================================================================================
+ * Argument lists that are built at run time. A list holds copies of the values. Each launch
+ * compares their number and sizes with the kernel's, and copies them, so the list can be changed
+ * at once. Several threads may launch with one list while none changes it.
+ */
+
+/// An empty list.
+int cushim_arguments_create(cushim_arguments **out);
+
+/// Frees the list.
+int cushim_arguments_destroy(cushim_arguments *arguments);
+
+/// How many arguments there are.
+size_t cushim_arguments_len(const cushim_arguments *arguments);
+
+/// Removes all the arguments, and keeps their room, so that filling it again allocates nothing.
+int cushim_arguments_clear(cushim_arguments *arguments);
+
+/// Adds a copy of the `size` bytes at `value` as one argument. `CUSHIM_VALUE` writes both.
+int cushim_arguments_push(cushim_arguments *arguments, const void *value, size_t size);
+
+/// Replaces the argument at `index` with one of the same size.
+int cushim_arguments_set(cushim_arguments *arguments,
+                         size_t index,
+                         const void *value,
+                         size_t size);
+
+/// `cushim_kernel_launch` with a list of arguments. Hot.
+int cushim_kernel_launch_list(const cushim_kernel *kernel,
+                              const cushim_stream *stream,
+                              const cushim_launch_config *config,
+                              const cushim_arguments *arguments);
+
+/// `cushim_kernel_launch_with` with a list of arguments.
+int cushim_kernel_launch_list_with(const cushim_kernel *kernel,
+                                   const cushim_stream *stream,
+                                   const cushim_launch_config *config,
+                                   const cushim_launch_options *options,
+                                   const cushim_arguments *arguments);
+
+/// `cushim_batch_launch` with a list of arguments. Hot, and makes no driver call.
+int cushim_batch_launch_list(cushim_batch *batch,
+                             const cushim_kernel *kernel,
+                             const cushim_launch_config *config,
+                             const cushim_arguments *arguments);
+
+/// `cushim_batch_launch_with` with a list of arguments.
+int cushim_batch_launch_list_with(cushim_batch *batch,
+                                  const cushim_kernel *kernel,
+                                  const cushim_launch_config *config,
+                                  const cushim_launch_options *options,
+                                  const cushim_arguments *arguments);
+
+/// `cushim_graph_exec_update_kernel` with a list of arguments.
+int cushim_graph_exec_update_kernel_list(cushim_graph_exec *exec,
+                                         struct CUgraphNode_st *node,
+                                         const cushim_kernel *kernel,
+                                         const cushim_launch_config *config,
+                                         const cushim_arguments *arguments,
+                                         int *out);
+
+/* =================================================================================================
  * Kernels.
  */
 
 /// Borrows a `CUfunction` or `cudaFunction_t` of `context`, which outlives the result and any
 /// batch that it joins. For a program's own `__global__` function, see `CUSHIM_KERNEL_OF`.
+/// `raw` may also be a `CUkernel` that was cast to a function, as the driver's launches allow.
 int cushim_kernel_borrow(const cushim_context *context,
                          struct CUfunc_st *raw,
                          cushim_kernel **out);
+
+/// Borrows a `CUkernel` or `cudaKernel_t`, and loads it into `context`. Its library outlives the
+/// result and any batch that it joins.
+int cushim_kernel_borrow_from_library(const cushim_context *context,
+                                      struct CUkern_st *raw,
+                                      cushim_kernel **out);
 
 /// Another handle to the kernel, once it is known to take arguments of these sizes in bytes.
 int cushim_kernel_declare(const cushim_kernel *kernel,
@@ -1860,6 +2195,29 @@ int cushim_kernel_best_occupancy(const cushim_kernel *kernel,
                                  uint32_t *grid,
                                  uint32_t *block);
 
+/// How many clusters of this launch the device holds at once, which is zero if none fits. Their shape
+/// is that of `options`, or the one that the kernel requires.
+int cushim_kernel_max_active_clusters(const cushim_kernel *kernel,
+                                      const cushim_launch_config *config,
+                                      const cushim_launch_options *options,
+                                      uint32_t *out);
+
+/// The most blocks that a cluster of this launch can have, which is zero if no block fits. It is above
+/// 8 only with `CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED`.
+int cushim_kernel_max_cluster_size(const cushim_kernel *kernel,
+                                   const cushim_launch_config *config,
+                                   uint32_t *out);
+
+/// Sets the kernel's `CUSHIM_CACHE_CONFIG_*`, for every handle to it. It overrides the context's.
+/// Later launches and batches follow it, but a graph that has been built does not.
+int cushim_kernel_set_cache_config(const cushim_kernel *kernel, int config);
+
+/// The `CUSHIM_CACHE_CONFIG_*` of kernels that have none of their own.
+int cushim_context_cache_config(const cushim_context *context, int *out);
+
+/// Sets the `CUSHIM_CACHE_CONFIG_*` of kernels that have none of their own. Batches follow it.
+int cushim_context_set_cache_config(const cushim_context *context, int config);
+
 /* =================================================================================================
  * Launches.
  */
@@ -1884,6 +2242,35 @@ int cushim_kernel_launch_with(const cushim_kernel *kernel,
                               const cushim_launch_options *options,
                               void *const *args,
                               size_t arg_count);
+
+/* =================================================================================================
+ * Tensor maps, which describe a tensor to the Tensor Memory Accelerator (TMA).
+ */
+
+/// Describes the tensor at `address`, to be moved in tiles with `tile[i]` elements along dimension
+/// `i`. A refusal names the rule and the values.
+int cushim_tensor_map_tiled(const cushim_context *context,
+                            const void *address,
+                            const cushim_tensor_layout *layout,
+                            const uint32_t *tile,
+                            size_t tile_count,
+                            const cushim_tensor_map_options *options,
+                            cushim_tensor_map *out);
+
+/// Describes the tensor at `address`, to be gathered into the columns of a convolution. A refusal
+/// names the rule and the values.
+int cushim_tensor_map_im2col(const cushim_context *context,
+                             const void *address,
+                             const cushim_tensor_layout *layout,
+                             const cushim_im2col_box *gather,
+                             const cushim_tensor_map_options *options,
+                             cushim_tensor_map *out);
+
+/// Points the map at another tensor of the same layout. An address that is a multiple of 16 is
+/// accepted even where the map needs a multiple of 32, since the map is opaque.
+int cushim_tensor_map_replace_address(cushim_tensor_map *map,
+                                      const cushim_context *context,
+                                      const void *address);
 
 /* =================================================================================================
  * Capture and graphs.

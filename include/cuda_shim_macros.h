@@ -20,6 +20,16 @@
 #include "cuda_shim.h"
 #include "cuda_shim_each.h"
 
+/* Defined here, since its alignment has to be spelled for each compiler. Where a kernel takes a map
+ * inside a struct, declare that field as your cuda.h's CUtensorMap, whose alignment may be larger. */
+#ifdef _MSC_VER
+struct __declspec(align(64)) cushim_tensor_map {
+#else
+struct __attribute__((aligned(64))) cushim_tensor_map {
+#endif
+    uint64_t opaque[16];
+};
+
 /* What a handler is given. It may gain fields. */
 typedef struct cushim_failure {
     int status;
@@ -124,6 +134,11 @@ template <class... T> char (&cushim_count_(const T &...))[sizeof...(T)];
 #define CUSHIM_ARGS(...) \
     ((void *[]){CUSHIM_EACH_(CUSHIM_ADDRESS_, __VA_ARGS__)}), CUSHIM_COUNT_(__VA_ARGS__)
 #endif
+
+/* Stands for two arguments of a call, a variable's address and its size:
+ *     CUSHIM_CHECK(cushim_arguments_push(arguments, CUSHIM_VALUE(n)));
+ */
+#define CUSHIM_VALUE(variable) (&(variable)), sizeof(variable)
 
 /* Launches a kernel with variables of its arguments' types, and gives the status:
  *     CUSHIM_CHECK(CUSHIM_LAUNCH(add, stream, &config, data, value, n));

@@ -71,9 +71,15 @@ pub use self::exchange::arrow;
 #[cfg(feature = "dlpack")]
 pub use self::exchange::dlpack;
 pub use self::graph::{CaptureMode, CaptureStatus, Graph, GraphExec, Node, Refusal, Update};
-pub use self::kernel::*;
+#[doc(hidden)]
+pub use self::kernel::__fields;
+pub use self::kernel::{
+    Arguments, ByValue, CacheConfig, Dim3, Im2colBox, Interleave, Kernel, KernelArgs, KernelStruct,
+    L2Promotion, LaunchConfig, LaunchOptions, Occupancy, Swizzle, TensorElement, TensorLayout,
+    TensorMap, TensorMapOptions, Untyped,
+};
 pub use self::memory::*;
-pub use self::module::*;
+pub use self::module::{Library, LoadOptions, Module};
 #[cfg(feature = "future")]
 pub use self::stream::Completion;
 pub use self::stream::{Barrier, Stream, StreamOptions};

@@ -84,6 +84,15 @@ public:
                                        args.size()),
               at);
     }
+    /// Adds a launch with a list that was built at run time. Its number and sizes are checked.
+    void launch_list(any_kernel_ref kernel, const launch_config &config, arguments_ref args,
+                     caller at = {}) const {
+        check(cushim_batch_launch_list(get(), kernel.get(), &config, args.get()), at);
+    }
+    void launch_list_with(any_kernel_ref kernel, const launch_config &config,
+                          const launch_options &options, arguments_ref args, caller at = {}) const {
+        check(cushim_batch_launch_list_with(get(), kernel.get(), &config, options.get(), args.get()), at);
+    }
     /// Adds what `stream_ref::fill_async` would queue.
     template <class T>
     void fill(const view<T> &to, const detail::element<T> &value, caller at = {}) const {

@@ -38,6 +38,14 @@ struct priority_range {
     int most_urgent, least_urgent;
 };
 
+/// A preference for how fast memory is split between the L1 cache and shared memory.
+enum class cache_config {
+    no_preference = CUSHIM_CACHE_CONFIG_NO_PREFERENCE,
+    prefer_shared = CUSHIM_CACHE_CONFIG_PREFER_SHARED,
+    prefer_l1 = CUSHIM_CACHE_CONFIG_PREFER_L1,
+    prefer_equal = CUSHIM_CACHE_CONFIG_PREFER_EQUAL,
+};
+
 /// Keeps a context current on this thread until the end of the scope.
 class [[nodiscard]] context_guard {
 public:
@@ -82,6 +90,14 @@ public:
         cushim::priority_range range{};
         check(cushim_context_priority_range(get(), &range.most_urgent, &range.least_urgent), at);
         return range;
+    }
+    /// The preference of kernels that have none of their own.
+    cushim::cache_config cache_config(caller at = {}) const {
+        return static_cast<cushim::cache_config>(
+            detail::result<int>(at, cushim_context_cache_config, get()));
+    }
+    void set_cache_config(cushim::cache_config preference, caller at = {}) const {
+        check(cushim_context_set_cache_config(get(), static_cast<int>(preference)), at);
     }
     /// Lets this context's kernels reach `peer`'s memory.
     void enable_peer_access(context_ref peer, caller at = {}) const {

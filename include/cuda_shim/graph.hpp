@@ -79,6 +79,12 @@ public:
         return outcome(at, cushim_graph_exec_update_kernel, target, kernel.get(), &config,
                        args.data(), args.size());
     }
+    [[nodiscard]] update_result update_kernel_list(node target, any_kernel_ref kernel,
+                                                   const launch_config &config, arguments_ref args,
+                                                   caller at = {}) const {
+        return outcome(at, cushim_graph_exec_update_kernel_list, target, kernel.get(), &config,
+                       args.get());
+    }
 
 private:
     template <class Function, class... Args>

@@ -2,6 +2,7 @@
 #ifndef CUDA_SHIM_KERNEL_HPP
 #define CUDA_SHIM_KERNEL_HPP
 
+#include "arguments.hpp"
 #include "stream.hpp"
 
 namespace cushim {
@@ -139,8 +140,32 @@ public:
         check(cushim_kernel_best_occupancy(get(), shared_bytes, &best.grid, &best.block), at);
         return best;
     }
+    /// How many clusters the device holds at once. Their shape is that of `options`, or the kernel's.
+    uint32_t max_active_clusters(const launch_config &config, const launch_options &options = {},
+                                 caller at = {}) const {
+        return detail::result<uint32_t>(at, cushim_kernel_max_active_clusters, get(), &config,
+                                        options.get());
+    }
+    /// The most blocks that a cluster of this launch can have.
+    uint32_t max_cluster_size(const launch_config &config, caller at = {}) const {
+        return detail::result<uint32_t>(at, cushim_kernel_max_cluster_size, get(), &config);
+    }
+    /// Overrides the context's preference.
+    void set_cache_config(cache_config preference, caller at = {}) const {
+        check(cushim_kernel_set_cache_config(get(), static_cast<int>(preference)), at);
+    }
 
-    /// Launches with arguments that are known only at run time. Only their number is checked.
+    /// Launches with a list that was built at run time. Its number and sizes are checked.
+    void launch_list(stream_ref stream, const launch_config &config, arguments_ref args,
+                     caller at = {}) const {
+        check(cushim_kernel_launch_list(get(), stream.get(), &config, args.get()), at);
+    }
+    void launch_list_with(stream_ref stream, const launch_config &config, const launch_options &options,
+                          arguments_ref args, caller at = {}) const {
+        check(cushim_kernel_launch_list_with(get(), stream.get(), &config, options.get(), args.get()), at);
+    }
+
+    /// Launches with the address of each argument. Only their number is checked.
     void launch_raw(stream_ref stream, const launch_config &config, argument_list args,
                     caller at = {}) const {
         check(cushim_kernel_launch(get(), stream.get(), &config, args.data(), args.size()), at);
@@ -185,6 +210,11 @@ public:
     /// Other code's `CUfunction` or `cudaFunction_t`, which outlives the result.
     static any_kernel borrow(context_ref context, CUfunc_st *raw, caller at = {}) {
         return any_kernel(detail::result<c_type *>(at, cushim_kernel_borrow, context.get(), raw));
+    }
+    /// A `CUkernel` or `cudaKernel_t`, whose library outlives the result. It is loaded into `context`.
+    static any_kernel borrow_from_library(context_ref context, CUkern_st *raw, caller at = {}) {
+        return any_kernel(
+            detail::result<c_type *>(at, cushim_kernel_borrow_from_library, context.get(), raw));
     }
 };
 

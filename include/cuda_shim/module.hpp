@@ -9,6 +9,33 @@
 namespace cushim {
 inline namespace CUSHIM_MODE_ {
 
+/// How the driver compiles an image's PTX. They change nothing in machine code that is there already.
+class load_options {
+public:
+    /// From 0 to 4, which is the default.
+    load_options &optimization_level(uint32_t level) noexcept {
+        options_.has_optimization_level = 1;
+        return options_.optimization_level = level, *this;
+    }
+    load_options &max_registers(uint32_t count) noexcept { return options_.max_registers = count, *this; }
+    /// These two are the values of `__launch_bounds__`, for every kernel.
+    load_options &max_threads_per_block(uint32_t count) noexcept {
+        return options_.max_threads_per_block = count, *this;
+    }
+    load_options &min_blocks_per_multiprocessor(uint32_t count) noexcept {
+        return options_.min_blocks_per_multiprocessor = count, *this;
+    }
+    /// Applies those three limits even to kernels that state their own.
+    load_options &override_directives() noexcept { return options_.override_directives = 1, *this; }
+    load_options &debug_info() noexcept { return options_.debug_info = 1, *this; }
+    load_options &line_info() noexcept { return options_.line_info = 1, *this; }
+
+    const cushim_load_options *get() const noexcept { return &options_; }
+
+private:
+    cushim_load_options options_ = CUSHIM_INIT(cushim_load_options);
+};
+
 /// A module that something else owns. A symbol is mangled unless it is `extern "C"`.
 class module_ref
     : public detail::handle_ref<cushim_module, CUmod_st, cushim_module_raw, cushim_module_context> {
@@ -51,6 +78,16 @@ public:
     }
     static module load_file(context_ref context, const char *path, caller at = {}) {
         return module(detail::result<c_type *>(at, cushim_module_load_file, context.get(), path));
+    }
+    static module load_with(context_ref context, const void *bytes, size_t size,
+                            const load_options &options, caller at = {}) {
+        return module(detail::result<c_type *>(at, cushim_module_load_with, context.get(), bytes, size,
+                                               options.get()));
+    }
+    static module load_file_with(context_ref context, const char *path, const load_options &options,
+                                 caller at = {}) {
+        return module(detail::result<c_type *>(at, cushim_module_load_file_with, context.get(), path,
+                                               options.get()));
     }
 };
 

@@ -3,11 +3,22 @@
 use std::ffi::{CString, c_char, c_int};
 use std::ptr;
 
-use cuda_shim::Kernel;
-use cuda_shim::sys::driver::{CUfunc_st, CUfunction_attribute};
+use cuda_shim::sys::driver::{CUfunc_st, CUfunction_attribute, CUkern_st};
+use cuda_shim::{CacheConfig, Kernel, Result};
 
-use crate::boundary::{New, Out, answer, array, make, need, not_null, run, value};
+use crate::boundary::{New, Out, answer, array, make, need, not_null, run, unknown, value};
+use crate::launch::{cushim_launch_config, cushim_launch_options};
 use crate::objects::{cushim_context, cushim_kernel};
+use crate::sized;
+
+/// A kernel follows its context, and a context leaves it to the driver.
+pub const CUSHIM_CACHE_CONFIG_NO_PREFERENCE: c_int = 0;
+/// More shared memory, and a smaller L1 cache.
+pub const CUSHIM_CACHE_CONFIG_PREFER_SHARED: c_int = 1;
+/// A larger L1 cache, and less shared memory.
+pub const CUSHIM_CACHE_CONFIG_PREFER_L1: c_int = 2;
+/// As much of each.
+pub const CUSHIM_CACHE_CONFIG_PREFER_EQUAL: c_int = 3;
 
 /// A kernel, and its name with a NUL.
 pub struct NamedKernel {
@@ -23,6 +34,7 @@ impl From<Kernel> for NamedKernel {
 
 /// Borrows a `CUfunction` or `cudaFunction_t` of `context`, which outlives the result and any
 /// batch that it joins. For a program's own `__global__` function, see `CUSHIM_KERNEL_OF`.
+/// `raw` may also be a `CUkernel` that was cast to a function, as the driver's launches allow.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cushim_kernel_borrow(
     context: Option<&cushim_context>,
@@ -31,6 +43,20 @@ pub unsafe extern "C" fn cushim_kernel_borrow(
 ) -> c_int {
     // SAFETY: the contract above.
     make(out, || Ok(unsafe { Kernel::borrow_raw(need!(context), not_null("raw", raw)?) }?.into()))
+}
+
+/// Borrows a `CUkernel` or `cudaKernel_t`, and loads it into `context`. Its library outlives the
+/// result and any batch that it joins.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_kernel_borrow_from_library(
+    context: Option<&cushim_context>,
+    raw: *mut CUkern_st,
+    out: New<cushim_kernel>,
+) -> c_int {
+    // SAFETY: the contract above.
+    make(out, || {
+        Ok(unsafe { Kernel::borrow_from_library(need!(context), not_null("raw", raw)?) }?.into())
+    })
 }
 
 /// Another handle to the kernel, once it is known to take arguments of these sizes in bytes.
@@ -156,4 +182,69 @@ pub extern "C" fn cushim_kernel_best_occupancy(
         block.write(best.block);
         Ok(())
     })
+}
+
+/// How many clusters of this launch the device holds at once, which is zero if none fits. Their shape
+/// is that of `options`, or the one that the kernel requires.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_kernel_max_active_clusters(
+    kernel: Option<&cushim_kernel>,
+    config: Option<&cushim_launch_config>,
+    options: *const cushim_launch_options,
+    out: Out<u32>,
+) -> c_int {
+    answer(out, || {
+        // SAFETY: C passes a struct that has its size, or null.
+        let options = unsafe { sized::read("options", options) }?;
+        need!(kernel).inner.max_active_clusters(need!(config).as_rust(), options.as_rust())
+    })
+}
+
+/// The most blocks that a cluster of this launch can have, which is zero if no block fits. It is above
+/// 8 only with `CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED`.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_kernel_max_cluster_size(
+    kernel: Option<&cushim_kernel>,
+    config: Option<&cushim_launch_config>,
+    out: Out<u32>,
+) -> c_int {
+    answer(out, || need!(kernel).inner.max_cluster_size(need!(config).as_rust()))
+}
+
+fn cache_config(config: c_int) -> Result<CacheConfig> {
+    match config {
+        CUSHIM_CACHE_CONFIG_NO_PREFERENCE => Ok(CacheConfig::NoPreference),
+        CUSHIM_CACHE_CONFIG_PREFER_SHARED => Ok(CacheConfig::PreferShared),
+        CUSHIM_CACHE_CONFIG_PREFER_L1 => Ok(CacheConfig::PreferL1),
+        CUSHIM_CACHE_CONFIG_PREFER_EQUAL => Ok(CacheConfig::PreferEqual),
+        other => Err(unknown("config", other, "CUSHIM_CACHE_CONFIG")),
+    }
+}
+
+/// Sets the kernel's `CUSHIM_CACHE_CONFIG_*`, for every handle to it. It overrides the context's.
+/// Later launches and batches follow it, but a graph that has been built does not.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_kernel_set_cache_config(
+    kernel: Option<&cushim_kernel>,
+    config: c_int,
+) -> c_int {
+    run(|| need!(kernel).inner.set_cache_config(cache_config(config)?))
+}
+
+/// The `CUSHIM_CACHE_CONFIG_*` of kernels that have none of their own.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_context_cache_config(
+    context: Option<&cushim_context>,
+    out: Out<c_int>,
+) -> c_int {
+    answer(out, || Ok(need!(context).cache_config()? as c_int))
+}
+
+/// Sets the `CUSHIM_CACHE_CONFIG_*` of kernels that have none of their own. Batches follow it.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_context_set_cache_config(
+    context: Option<&cushim_context>,
+    config: c_int,
+) -> c_int {
+    run(|| need!(context).set_cache_config(cache_config(config)?))
 }

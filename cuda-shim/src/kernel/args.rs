@@ -2,8 +2,7 @@
 
 use std::ffi::c_void;
 
-use bytemuck::{NoUninit, Pod, Zeroable};
-use cuda_sys::driver::CUtensorMap;
+use bytemuck::NoUninit;
 
 mod sealed {
     pub trait Sealed {}
@@ -11,8 +10,9 @@ mod sealed {
 
 /// A tuple of up to 32 kernel arguments.
 ///
-/// Each is a number, a [`DevicePtr`](crate::DevicePtr), or a `#[repr(C)]` struct that derives
-/// bytemuck's `Pod` or `NoUninit`. A reference is none of these, so `&ptr` does not compile.
+/// Each is a number, a [`DevicePtr`](crate::DevicePtr), a `#[repr(C)]` struct that derives
+/// bytemuck's `Pod` or `NoUninit`, or one with padding in a [`ByValue`](crate::ByValue). A reference is
+/// none of these, so `&ptr` does not compile.
 pub trait KernelArgs: sealed::Sealed {
     #[doc(hidden)]
     const SIZES: &'static [usize];
@@ -49,15 +49,3 @@ tuples!([]
     16 A16 17 A17 18 A18 19 A19 20 A20 21 A21 22 A22 23 A23 24 A24 25 A25 26 A26 27 A27 28 A28
     29 A29 30 A30 31 A31
 );
-
-/// A `CUtensorMap` as a kernel argument, with its alignment.
-#[derive(Clone, Copy, Default)]
-#[repr(transparent)]
-pub struct TensorMap(pub CUtensorMap);
-
-// SAFETY: it is an array of integers that fills its alignment.
-unsafe impl Zeroable for TensorMap {}
-// SAFETY: as above.
-unsafe impl Pod for TensorMap {}
-
-const _: () = assert!(size_of::<TensorMap>() == 128 && align_of::<TensorMap>() >= 64);

@@ -11,6 +11,11 @@ use cuda_sys::driver::*;
 static LOG: Mutex<BTreeMap<(usize, u32), Entry>> = Mutex::new(BTreeMap::new());
 /// How many changes there have been. It is their clock.
 static CHANGES: AtomicU64 = AtomicU64::new(0);
+/// When a context's setting, which any kernel may follow, last changed.
+static ALL_CHANGED_AT: AtomicU64 = AtomicU64::new(0);
+
+/// Stands for the cache configuration, which is no attribute to the driver.
+const CACHE_CONFIG: CUfunction_attribute = CUfunction_attribute(u32::MAX);
 
 struct Entry {
     value: i32,
@@ -52,6 +57,27 @@ pub(super) fn note(
     log.insert(key, Entry { value, changed_at, reshaped: is_cluster_size && old != Some(value) });
 }
 
+/// The driver can't tell a function's cache configuration, so the log's word is taken for the old one.
+pub(super) fn note_cache_config(function: CUfunction, value: i32) {
+    note(function, CACHE_CONFIG, Some(value), value);
+}
+
+/// Makes the next cache configuration count as a change, since `function` may be a new one at the
+/// address of one that is gone.
+pub(super) fn forget_cache_config(function: CUfunction) {
+    let mut log = LOG.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(entry) = log.get_mut(&(function.addr(), CACHE_CONFIG.0)) {
+        entry.value = -1;
+    }
+}
+
+/// Notes a change that may concern any kernel.
+pub(super) fn note_for_all() {
+    // Whoever has seen the new time then waits in `since` until it has been stored.
+    let _log = LOG.lock().unwrap_or_else(PoisonError::into_inner);
+    ALL_CHANGED_AT.store(CHANGES.fetch_add(1, Ordering::Relaxed) + 1, Ordering::Relaxed);
+}
+
 #[inline(always)]
 pub(crate) fn now() -> u64 {
     CHANGES.load(Ordering::Relaxed)
@@ -66,5 +92,6 @@ pub(crate) fn since(time: u64, function: CUfunction) -> Changed {
         true => Changed::ClusterSize,
         false => Changed::Other,
     };
-    entries.map(change).max().unwrap_or(Changed::Nothing)
+    let of_all = (ALL_CHANGED_AT.load(Ordering::Relaxed) > time).then_some(Changed::Other);
+    entries.map(change).chain(of_all).max().unwrap_or(Changed::Nothing)
 }

@@ -11,8 +11,8 @@ use crate::error::from_driver;
 use crate::stream::slow_path;
 use crate::{Result, Stream};
 
-const LAUNCH: &str = "cuLaunchKernel";
-const LAUNCH_EX: &str = "cuLaunchKernelEx";
+pub(super) const LAUNCH: &str = "cuLaunchKernel";
+pub(super) const LAUNCH_EX: &str = "cuLaunchKernelEx";
 
 impl<A: KernelArgs> Kernel<A> {
     /// Queues the kernel on `stream`. A refusal says which limit was passed.
@@ -128,18 +128,7 @@ impl Function {
             #[inline(always)]
             move |stream| {
                 let mut attributes = [MaybeUninit::uninit(); 4];
-                let launch = CUlaunchConfig {
-                    numAttrs: write_attributes(options, &mut attributes),
-                    attrs: attributes.as_mut_ptr().cast(),
-                    gridDimX: config.grid.x,
-                    gridDimY: config.grid.y,
-                    gridDimZ: config.grid.z,
-                    blockDimX: config.block.x,
-                    blockDimY: config.block.y,
-                    blockDimZ: config.block.z,
-                    sharedMemBytes: config.shared_bytes,
-                    hStream: stream,
-                };
+                let launch = for_driver(stream, config, options, &mut attributes);
                 // SAFETY: as in `launch`, and the first `numAttrs` attributes have been written.
                 unsafe { cuLaunchKernelEx(&launch, self.raw, args, extra) }
             },
@@ -158,8 +147,9 @@ impl Function {
         launch: impl FnOnce(CUstream) -> CUresult,
     ) -> Result<()> {
         let uses = [("kernel", self.state)];
-        let refused =
-            move |status| self.explain(from_driver(status, call), stream, config, options);
+        let refused = move |status| {
+            self.explain(from_driver(status, call), stream.context(), config, options)
+        };
         if stream.is_fast(uses) {
             return match launch(stream.raw()) {
                 CUDA_SUCCESS => Ok(()),
@@ -172,6 +162,28 @@ impl Function {
             }),
             status => Err(refused(status)),
         })
+    }
+}
+
+/// A launch as the driver takes it. It points into `attributes`.
+#[inline(always)]
+pub(super) fn for_driver(
+    stream: CUstream,
+    config: &LaunchConfig,
+    options: &LaunchOptions,
+    attributes: &mut [MaybeUninit<CUlaunchAttribute>; 4],
+) -> CUlaunchConfig {
+    CUlaunchConfig {
+        numAttrs: write_attributes(options, attributes),
+        attrs: attributes.as_mut_ptr().cast(),
+        gridDimX: config.grid.x,
+        gridDimY: config.grid.y,
+        gridDimZ: config.grid.z,
+        blockDimX: config.block.x,
+        blockDimY: config.block.y,
+        blockDimZ: config.block.z,
+        sharedMemBytes: config.shared_bytes,
+        hStream: stream,
     }
 }
 

@@ -3,7 +3,7 @@
 use cuda_sys::driver::*;
 
 use super::{Function, LaunchConfig, LaunchOptions};
-use crate::{Error, ErrorKind, Feature, Result, Stream};
+use crate::{Context, Error, ErrorKind, Feature, Result};
 
 const GRID: [CUdevice_attribute; 3] = [
     CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X,
@@ -17,24 +17,32 @@ const BLOCK: [CUdevice_attribute; 3] = [
 ];
 
 impl Function {
+    /// Explains a launch that was refused on a stream of the context `of_stream`.
     #[cold]
     pub(super) fn explain(
         &self,
         error: Error,
-        stream: &Stream,
+        of_stream: &Context,
         config: &LaunchConfig,
         options: &LaunchOptions,
     ) -> Error {
         if error.is_fatal() || !matches!(error.kind(), ErrorKind::Driver(_)) {
             return error;
         }
-        let cause = if stream.context() == self.context() {
-            self.passed_limit(config, options).ok().flatten()
-        } else {
-            let (here, there) = (self.context().device(), stream.context().device());
-            Some(format!(
+        let limit = || self.passed_limit(config, options).ok().flatten();
+        let context = || {
+            let (here, there) = (self.context().device(), of_stream.device());
+            (of_stream != self.context()).then(|| format!(
                 "it is loaded in another context ({here}) than the stream's ({there}); load the module there too"
             ))
+        };
+        // Some contexts, such as green ones, take another's kernels. So contexts are blamed only if the
+        // status is about a handle.
+        let is_about_handle =
+            error.is(CUDA_ERROR_INVALID_HANDLE) || error.is(CUDA_ERROR_INVALID_CONTEXT);
+        let cause = match is_about_handle {
+            true => context().or_else(limit),
+            false => limit().or_else(|| self.passed_share(&error, config).ok().flatten()),
         };
         let error = match cause {
             Some(cause) => error.because(cause),
@@ -51,6 +59,20 @@ impl Function {
         let checks =
             [Self::sides, Self::threads, Self::shared_memory, Self::cluster, Self::cooperative];
         checks.iter().find_map(|check| check(self, config, options).transpose()).transpose()
+    }
+
+    /// Explains a launch that the whole device could take, but not the stream's share of it.
+    fn passed_share(&self, error: &Error, config: &LaunchConfig) -> Result<Option<String>> {
+        if !error.is(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE) {
+            return Ok(None);
+        }
+        let each = self.max_active_blocks(config.block.volume() as u32, config.shared_bytes)?;
+        let blocks = config.grid.volume();
+        Ok(Some(format!(
+            "the cooperative grid has {blocks} blocks, a multiprocessor holds {each}, and the stream \
+             can't use {} multiprocessors at once; a green context or MPS may limit it to a part of the device",
+            blocks.div_ceil(each.max(1).into())
+        )))
     }
 
     fn sides(&self, config: &LaunchConfig, _: &LaunchOptions) -> Result<Option<String>> {
@@ -120,9 +142,14 @@ impl Function {
     fn cluster(&self, config: &LaunchConfig, options: &LaunchOptions) -> Result<Option<String>> {
         const PORTABLE: u128 = 8;
         let (device, grid) = (self.context().device(), config.grid);
-        let Some(cluster) = options.given_cluster() else { return Ok(None) };
-        Ok(if !device.supports(Feature::ClusterLaunch)? {
-            Some(format!("{device} does not support cluster launches"))
+        let given = options.given_cluster();
+        if !device.supports(Feature::ClusterLaunch)? {
+            return Ok(given.map(|_| format!("{device} does not support cluster launches")));
+        }
+        let required = self.required_cluster()?;
+        let Some(cluster) = given.or(required) else { return Ok(None) };
+        Ok(if let Some(required) = required.filter(|&required| required != cluster) {
+            Some(format!("the cluster is {cluster}, and the kernel requires {required}"))
         } else if grid
             .sides()
             .iter()

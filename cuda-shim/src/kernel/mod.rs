@@ -1,12 +1,17 @@
 //! Kernels.
 
 mod args;
+mod arguments;
 #[cfg_attr(not(feature = "batch"), allow(dead_code))]
 pub(crate) mod attribute_log;
+mod by_value;
+mod cache;
+mod clusters;
 mod config;
 mod launch;
 mod limits;
 mod resources;
+mod tensor_map;
 
 use std::collections::HashMap;
 use std::ffi::CStr;
@@ -16,11 +21,20 @@ use std::{fmt, ptr};
 
 use cuda_sys::driver::*;
 
-pub use self::args::{KernelArgs, TensorMap};
+pub use self::args::KernelArgs;
+pub use self::arguments::Arguments;
+#[doc(hidden)]
+pub use self::by_value::__fields;
+pub use self::by_value::{ByValue, KernelStruct};
+pub use self::cache::CacheConfig;
 pub use self::config::{Dim3, LaunchConfig, LaunchOptions};
 #[cfg(feature = "batch")]
 pub(crate) use self::launch::write_attributes;
 pub use self::resources::Occupancy;
+pub use self::tensor_map::{
+    Im2colBox, Interleave, L2Promotion, Swizzle, TensorElement, TensorLayout, TensorMap,
+    TensorMapOptions,
+};
 use crate::context::state::State;
 use crate::error::{call, refuse};
 use crate::handle::Owner;
@@ -81,6 +95,7 @@ impl Identity {
     /// `raw` is a live function.
     #[track_caller]
     pub(crate) unsafe fn of(raw: CUfunction, name: String) -> Result<Self> {
+        attribute_log::forget_cache_config(raw);
         let mut identity = Self {
             id: process::unique_id(),
             name,
@@ -138,16 +153,53 @@ impl Kernel {
         }
     }
 
-    /// Borrows a function that other code loaded, such as one from `cudaGetFuncBySymbol`.
+    /// Borrows a function that other code loaded, such as one from `cudaGetFuncBySymbol`. It may also
+    /// be a `CUkernel` that was cast to a function, as the driver's launches allow.
     ///
     /// # Safety
-    /// `raw` is a live function of `context`, and outlives the result and any batch that it joins.
+    /// `raw` is a live function of `context` or a live `CUkernel`, and outlives the result and any
+    /// batch that it joins.
     #[track_caller]
     pub unsafe fn borrow_raw(context: &Context, raw: CUfunction) -> Result<Self> {
         if raw.is_null() {
             refuse!(InvalidArgument, "cuFuncGetName", "the function handle is null");
         }
         let _scope = context.enter("cuFuncGetName", "context")?;
+        let query = CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
+        // SAFETY: the caller's promise. The driver tells the two kinds of handle apart, and refuses
+        // the wrong one.
+        unsafe {
+            if cuFuncGetAttribute(&mut 0, query, raw) == CUDA_ERROR_INVALID_HANDLE {
+                return Self::borrow_from_library(context, raw.cast());
+            }
+            Self::borrow_function(context, raw)
+        }
+    }
+
+    /// Borrows a kernel of another's library, such as one from `cudaGetKernel`, and loads it into
+    /// `context`.
+    ///
+    /// # Safety
+    /// `raw` is a live kernel, and its library outlives the result and any batch that it joins.
+    #[doc(alias = "cuKernelGetFunction", alias = "CUkernel")]
+    #[track_caller]
+    pub unsafe fn borrow_from_library(context: &Context, raw: CUkernel) -> Result<Self> {
+        const CALL: &str = "cuKernelGetFunction";
+        if raw.is_null() {
+            refuse!(InvalidArgument, CALL, "the kernel handle is null");
+        }
+        let (_scope, mut function) = (context.enter_to_allocate(CALL)?, ptr::null_mut());
+        // SAFETY: the caller's promise, and the function lives as long as the library and the context.
+        unsafe {
+            call!(cuKernelGetFunction(&mut function, raw))?;
+            Self::borrow_function(context, function)
+        }
+    }
+
+    /// # Safety
+    /// `raw` is a live function of `context`, which is current, and outlives the result.
+    #[track_caller]
+    unsafe fn borrow_function(context: &Context, raw: CUfunction) -> Result<Self> {
         // SAFETY: the caller's promise.
         unsafe {
             let identity = Identity::of(raw, name_of(raw)?)?;
@@ -168,21 +220,12 @@ impl Kernel {
         const CALL: &str = "cuFuncGetParamInfo";
         self.function.state.check(CALL, "kernel")?;
         let mut kernel = self.clone();
-        let Some(expected) = &self.function.sizes else {
+        if self.function.sizes.is_none() {
             kernel.function.sizes = Some(sizes.into());
             kernel.function.count = sizes.len();
             kernel.function.id = self.function.identity.id_with(sizes);
-            return Ok(kernel);
-        };
-        self.function.require_count(CALL, sizes.len())?;
-        if let Some(index) = (0..sizes.len()).find(|&index| expected[index] != sizes[index]) {
-            let (name, expected, given) = (self.name(), expected[index], sizes[index]);
-            refuse!(
-                Signature,
-                CALL,
-                "argument {index} of kernel {name:?} (counting from 0) has {expected} bytes, and {given} were given"
-            );
         }
+        self.function.require_sizes(CALL, sizes)?;
         Ok(kernel)
     }
 }
@@ -252,6 +295,30 @@ impl Function {
             Ok(())
         }
         if given == self.count { Ok(()) } else { compare(self, call, given) }
+    }
+
+    /// Any sizes pass if the kernel's are not known.
+    #[inline(always)]
+    #[track_caller]
+    fn require_sizes(&self, call: &'static str, given: &[usize]) -> Result<()> {
+        #[cold]
+        #[track_caller]
+        fn differs(function: &Function, call: &'static str, at: [usize; 3]) -> Result<()> {
+            let (name, [index, expected, given]) = (function.name(), at);
+            refuse!(
+                Signature,
+                call,
+                "argument {index} of kernel {name:?} (counting from 0) has {expected} bytes, and {given} were given"
+            )
+        }
+        self.require_count(call, given.len())?;
+        let expected = self.sizes.as_deref().unwrap_or_default();
+        for (index, (&expected, &given)) in expected.iter().zip(given).enumerate() {
+            if expected != given {
+                return differs(self, call, [index, expected, given]);
+            }
+        }
+        Ok(())
     }
 }
 

@@ -92,7 +92,7 @@ impl<A> Kernel<A> {
 }
 
 /// The driver adds to this size in 32 bits, so one near the top would wrap and seem to fit.
-fn unwrappable(shared_bytes: u32) -> usize {
+pub(super) fn unwrappable(shared_bytes: u32) -> usize {
     shared_bytes.min(i32::MAX as u32) as usize
 }
 

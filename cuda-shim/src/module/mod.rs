@@ -1,6 +1,9 @@
 //! Modules: loaded images, with their kernels and variables.
 
+mod checked;
+mod library;
 mod load;
+mod options;
 mod suggest;
 
 use std::collections::BinaryHeap;
@@ -11,6 +14,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use bytemuck::Pod;
 use cuda_sys::driver::*;
 
+pub use self::library::Library;
+pub use self::options::LoadOptions;
 use crate::error::{c_string, call, refuse};
 use crate::handle::{Close, Owner, adoption_calls, handle_calls};
 use crate::kernel::{self, Identity};
@@ -21,9 +26,11 @@ pub struct Module {
     owner: Arc<Owner>,
     /// What the image said, for drivers that can't list a module's kernels.
     names: Option<Vec<String>>,
-    /// So that a kernel that is looked up twice is the same kernel to a batch.
-    found: Mutex<HashMap<String, Arc<Identity>>>,
+    found: Found,
 }
+
+/// The kernels that have been looked up, so that one looked up twice is the same kernel to a batch.
+type Found = Arc<Mutex<HashMap<String, Arc<Identity>>>>;
 
 handle_calls! {
     Module(CUmodule), "module":
@@ -44,7 +51,7 @@ adoption_calls! {
 
 impl Module {
     fn assemble(owner: Owner) -> Self {
-        Self { owner: Arc::new(owner), names: None, found: Mutex::default() }
+        Self { owner: Arc::new(owner), names: None, found: Found::default() }
     }
 
     #[track_caller]

@@ -40,10 +40,15 @@ fn sample(&(kind, name): &(&str, &str)) -> String {
     const OBJECTS: &str =
         "context stream event barrier buffer pool image module names kernel graph graph_exec batch";
     const VIRTUAL_MEMORY: &str = "reservation physical_memory mapping growing_buffer";
+    const KERNELS: &str = "library arguments";
     let kind = kind.trim().trim_start_matches("const ");
     let object = |end| {
         let noun = kind.strip_prefix("cushim_")?.strip_suffix(end)?;
-        OBJECTS.split(' ').chain(VIRTUAL_MEMORY.split(' ')).find(|known| *known == noun)
+        OBJECTS
+            .split(' ')
+            .chain(VIRTUAL_MEMORY.split(' '))
+            .chain(KERNELS.split(' '))
+            .find(|known| *known == noun)
     };
     match (object(" *"), object(" *const *"), name) {
         (Some(noun), ..) => noun.into(),
