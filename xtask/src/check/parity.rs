@@ -37,7 +37,7 @@ const RENAMES: &[(&str, &str)] = &[
 /// Rust calls that C has no need of, and why.
 const NOT_IN_C: &[(&str, &str)] = &[
     (
-        "^(Buffer|View|ViewMut)::(slice|split_at|view|from_host_ptr|from_shared|bytes|into_bytes)",
+        "^((Growing)?Buffer|View|ViewMut)::(slice|split_at|view|from_host_ptr|from_shared|bytes|into_bytes)",
         "C takes an offset and a size in bytes",
     ),
     (
@@ -70,7 +70,8 @@ const NOT_IN_CPP: &[(&str, &str)] = &[
 ];
 
 /// The methods of standard traits.
-const STANDARD: &str = "::(fmt|clone|eq|hash|default|from|from_str|cmp|partial_cmp|drop|source)$";
+const STANDARD: &str =
+    "::(fmt|clone|eq|hash|default|from|from_str|cmp|partial_cmp|drop|deref|source)$";
 
 pub fn run() -> Result<()> {
     let header = abi::listing("cuda_shim.h")?;
