@@ -25,6 +25,9 @@ typedef struct cuda_fake_launch {
     void *(*global)(const struct cuda_fake_launch *, const char *name);
     /* Raises the CUresult `code` as a sticky fault, as a trap does. */
     void (*fault)(const struct cuda_fake_launch *, unsigned code);
+    /* The numbers of the multiprocessors that it may run on, in order: its green context's, or all. */
+    const unsigned *multiprocessors;
+    size_t multiprocessor_count;
 } cuda_fake_launch;
 
 /* A host function that stands in for the kernel called `name`. It runs once per launch, on any

@@ -36,6 +36,10 @@ pub struct CLaunch {
     pub global: unsafe extern "C" fn(*const CLaunch, *const c_char) -> *mut c_void,
     /// Raises a sticky fault.
     pub fault: unsafe extern "C" fn(*const CLaunch, CUresult),
+    /// The numbers of the multiprocessors that it may run on.
+    pub multiprocessors: *const c_uint,
+    /// How many there are.
+    pub multiprocessor_count: usize,
     launch: *const c_void,
 }
 
@@ -154,6 +158,8 @@ fn run_c(run: unsafe extern "C" fn(*const CLaunch), launch: &Launch) {
         memory,
         global,
         fault,
+        multiprocessors: launch.multiprocessors().as_ptr(),
+        multiprocessor_count: launch.multiprocessors().len(),
         launch: ptr::from_ref(launch).cast(),
     };
     // SAFETY: whoever registered the function vouched for it, and `c` outlives the call.

@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::PoisonError;
+use std::time::Duration;
 
 use crate::driver::{self, Driver, Guard};
 use crate::names;
@@ -36,8 +37,17 @@ impl Call {
 
     /// Sleeps until a callback returns or a pause ends. Other threads may change anything.
     pub fn wait(&mut self) {
+        self.wait_at_most(None);
+    }
+
+    pub fn wait_at_most(&mut self, limit: Option<Duration>) {
         let guard = self.guard.take().expect("the lock is held");
-        self.guard = Some(PROGRESS.wait(guard).unwrap_or_else(PoisonError::into_inner));
+        self.guard = Some(match limit {
+            Some(limit) => {
+                PROGRESS.wait_timeout(guard, limit).unwrap_or_else(PoisonError::into_inner).0
+            }
+            None => PROGRESS.wait(guard).unwrap_or_else(PoisonError::into_inner),
+        });
     }
 
     /// Runs the application's own code without the lock.

@@ -15,6 +15,7 @@ use crate::state::context::Context;
 use crate::state::event::Event;
 use crate::state::exec::Exec;
 use crate::state::graph::{Graph, GraphMemory};
+use crate::state::green::{Green, Resource};
 use crate::state::hold::Hold;
 use crate::state::kernel::Kernel;
 use crate::state::log::Log;
@@ -23,6 +24,7 @@ use crate::state::module::{Function, Module};
 use crate::state::pool::Pool;
 use crate::state::queue::Queues;
 use crate::state::stream::Stream;
+use crate::state::user_object::UserObject;
 use crate::state::virtual_memory::{Physical, Reservation};
 use crate::state::worker::Worker;
 use crate::thread::{RUNNING, Running};
@@ -51,6 +53,9 @@ pub struct Driver {
     pub execs: Table<Exec>,
     pub pools: Table<Pool>,
     pub physical: Table<Physical>,
+    pub greens: Table<Green>,
+    pub resources: Table<Resource>,
+    pub user_objects: Table<UserObject>,
     pub reservations: BTreeMap<u64, Reservation>,
     pub graph_memory: BTreeMap<u64, GraphMemory>,
     pub captures: BTreeMap<u64, Capture>,
@@ -67,6 +72,8 @@ pub struct DeviceState {
     pub primary: usize,
     pub default_pool: usize,
     pub current_pool: usize,
+    /// The accounts of the memory that graphs allocate.
+    pub graph_pool: Pool,
 }
 
 pub type Guard = MutexGuard<'static, Driver>;
@@ -98,6 +105,9 @@ impl Driver {
             execs: Table::new("executable graph", 7),
             pools: Table::new("memory pool", 8),
             physical: Table::new("physical allocation", 9),
+            greens: Table::new("green context", 11),
+            resources: Table::new("resource description", 12),
+            user_objects: Table::new("user object", 13),
             reservations: BTreeMap::new(),
             graph_memory: BTreeMap::new(),
             captures: BTreeMap::new(),

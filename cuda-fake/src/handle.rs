@@ -31,6 +31,11 @@ impl<T> Table<T> {
         handle
     }
 
+    /// For a handle that may be of another kind.
+    pub fn find(&self, handle: usize) -> Option<&T> {
+        self.live.get(&handle)
+    }
+
     pub fn get(&self, handle: usize) -> Result<&T> {
         self.live.get(&handle).ok_or_else(|| self.stale(handle, MisuseKind::UseAfterFree))
     }

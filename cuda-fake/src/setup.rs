@@ -36,7 +36,8 @@ impl Driver {
         for device in 0..config.devices.len() {
             let primary = self.contexts.insert(Context::primary(device));
             let default_pool = self.pools.insert(Pool::default_of(device));
-            self.devices.push(DeviceState { primary, default_pool, current_pool: default_pool });
+            let (current_pool, graph_pool) = (default_pool, Pool::default_of(device));
+            self.devices.push(DeviceState { primary, default_pool, current_pool, graph_pool });
         }
         config.failures.append(&mut self.config.failures);
         self.queues.seed(config.seed);

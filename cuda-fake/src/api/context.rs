@@ -5,8 +5,7 @@ use std::ffi::{c_int, c_uint, c_ulonglong};
 use cuda_sys::driver::*;
 
 use crate::call::Call;
-use crate::error::{Error, Result, ensure, error};
-use crate::findings::MisuseKind;
+use crate::error::{Error, Result, ensure};
 use crate::pointers::Out;
 use crate::state::context::Context;
 use crate::state::context_stack::{pop_handle, push_handle, top};
@@ -18,33 +17,20 @@ fn check_flags(flags: c_uint) -> Result {
 }
 
 pub fn retain(call: &mut Call, context: Out<CUcontext>, device: CUdevice) -> Result {
-    let (handle, id) = (call.primary(device)?, call.new_id());
+    let handle = call.primary(device)?;
     context.set_handle(handle)?;
-    let primary = call.contexts.get_mut(handle)?;
-    primary.retains += 1;
-    primary.id.get_or_insert(id);
-    Ok(())
+    call.retain_primary(handle)
 }
 
 pub fn release(call: &mut Call, device: CUdevice) -> Result {
     let handle = call.primary(device)?;
-    if call.context(handle)?.retains == 1 {
-        call.drain(handle);
-    }
-    let primary = call.contexts.get_mut(handle)?;
-    primary.retains = primary.retains.checked_sub(1).ok_or_else(|| {
-        error!(CUDA_ERROR_INVALID_CONTEXT, "device {device}'s primary context is not retained")
-            .misuse(MisuseKind::DoubleFree)
-    })?;
-    if primary.retains == 0 {
-        call.note_abandoned(handle);
-        call.clear(handle)?;
-    }
-    Ok(())
+    call.release_primary(handle)
 }
 
 pub fn reset(call: &mut Call, device: CUdevice) -> Result {
     let handle = call.primary(device)?;
+    let has_green = call.greens.iter().any(|(_, green)| green.primary == handle);
+    ensure!(!has_green, CUDA_ERROR_NOT_PERMITTED, "device {device} still has a green context");
     call.drain(handle);
     call.contexts.get_mut(handle)?.flags = 0;
     call.clear(handle)
@@ -131,7 +117,10 @@ pub fn pop(_: &mut Call, context: Out<CUcontext>) -> Result {
 }
 
 pub fn id(call: &mut Call, context: CUcontext, id: Out<c_ulonglong>) -> Result {
-    id.set(call.context(call.active(context)?)?.id.unwrap_or_default())
+    match call.green_behind(if context.is_null() { top() } else { context as usize }) {
+        Some((_, green)) => id.set(green.id),
+        None => id.set(call.context(call.active(context)?)?.id.unwrap_or_default()),
+    }
 }
 
 pub fn current_device(call: &mut Call, out: Out<CUdevice>) -> Result {
@@ -146,25 +135,10 @@ pub fn flags(call: &mut Call, flags: Out<c_uint>) -> Result {
     flags.set(call.context(call.current()?)?.flags)
 }
 
-fn require_stack_limit(limit: CUlimit) -> Result {
-    match limit {
-        CU_LIMIT_STACK_SIZE => Ok(()),
-        other => Err(Error::unmodelled(format_args!("the limit {other:?}"))),
-    }
-}
-
-pub fn limit(call: &mut Call, value: Out<usize>, limit: CUlimit) -> Result {
-    require_stack_limit(limit)?;
-    value.set(call.stack_size(call.current()?)?)
-}
-
-pub fn set_limit(call: &mut Call, limit: CUlimit, value: usize) -> Result {
-    require_stack_limit(limit)?;
-    let context = call.current()?;
-    ensure!(value <= 512 << 10, "a stack of {value} bytes is more than a thread can have");
-    call.drain(context);
-    call.contexts.get_mut(context)?.stack_size = Some(value.next_multiple_of(16));
-    Ok(())
+pub fn api_version(call: &mut Call, context: CUcontext, version: Out<c_uint>) -> Result {
+    call.active(context)?;
+    // The API last broke in CUDA 3.2.
+    version.set(3020)
 }
 
 pub fn synchronize_current(call: &mut Call) -> Result {

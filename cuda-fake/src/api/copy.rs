@@ -25,6 +25,8 @@ fn copy(call: &mut Call, request: Request, stream: Option<CUstream>) -> Result {
         return Ok(());
     }
     call.refuse_reset_current()?;
+    call.require_allocated(stream, request.to.0.address)?;
+    call.require_allocated(stream, request.from.0.address)?;
     let transfer = call.plan_copy(request);
     if call.streams.get(stream)?.capture.is_some() {
         let has_no_context = |end: End| {

@@ -10,6 +10,7 @@ use crate::pointers::Out;
 use crate::state::capture::Frontier;
 use crate::state::event::{Event, Recorded};
 use crate::state::queue::Role;
+use crate::state::work::Operation;
 
 pub fn create(call: &mut Call, event: Out<CUevent>, flags: c_uint) -> Result {
     let context = call.current()?;
@@ -36,11 +37,14 @@ pub fn record_with_flags(
     flags: c_uint,
 ) -> Result {
     let handle = call.stream_for_work(stream)?;
-    check_flags(flags)?;
+    let is_external = is_external(call, handle, flags)?;
     let context = call.events.get(event as usize)?.context;
     let stream = call.streams.get(handle)?;
     let same = stream.context == context;
     ensure!(same, CUDA_ERROR_INVALID_HANDLE, "the event and the stream are of different contexts");
+    if is_external {
+        return call.capture(handle, Ok(Operation::Record(event as usize)));
+    }
     let Some(frontier) = &stream.capture else { return call.queue_record(event as usize, handle) };
     call.valid_capture(frontier.capture)?;
     let recorded = Recorded::InCapture(frontier.clone());
@@ -48,14 +52,24 @@ pub fn record_with_flags(
     Ok(())
 }
 
-fn check_flags(flags: c_uint) -> Result {
+/// Whether the flags ask for a node of its own, which orders the graph against other work.
+fn is_external(call: &Call, stream: usize, flags: c_uint) -> Result<bool> {
     ensure!(flags <= 1, "the flags {flags:#x} are not valid");
-    if flags == 0 { Ok(()) } else { Err(Error::unmodelled("capturing an external event")) }
+    let allowed = flags == 0 || call.streams.get(stream)?.capture.is_some();
+    ensure!(
+        allowed,
+        CUDA_ERROR_ILLEGAL_STATE,
+        "the external flag needs a stream that is capturing"
+    );
+    Ok(flags == 1)
 }
 
 pub fn wait(call: &mut Call, stream: CUstream, event: CUevent, flags: c_uint) -> Result {
     let handle = call.stream_for_work(stream)?;
-    check_flags(flags)?;
+    if is_external(call, handle, flags)? {
+        let event = call.live_event(event)?;
+        return call.capture(handle, Ok(Operation::Wait(event)));
+    }
     let stream = call.streams.get(handle)?;
     let (ours, role) = (stream.capture.clone(), stream.role);
     match (call.events.get(event as usize)?.recorded.clone(), ours) {

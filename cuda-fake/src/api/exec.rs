@@ -1,7 +1,7 @@
 //! Executable graphs.
 
 use std::ffi::c_ulonglong;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use cuda_sys::driver::*;
 
@@ -10,7 +10,7 @@ use crate::error::{Error, Result, ensure};
 use crate::pointers::Out;
 use crate::state::exec::Exec;
 use crate::state::graph::{descendants, device_updated, has_memory_nodes};
-use crate::state::work::{Edge, Operation, Replay, Work, is_chain};
+use crate::state::work::{Edge, Node, Operation, Replay, is_chain};
 
 pub fn instantiate(
     call: &mut Call,
@@ -43,7 +43,9 @@ pub fn instantiate(
     ensure!(!second, "a graph that allocates or frees has one executable at a time");
     let again = std::mem::replace(&mut call.graphs.get_mut(graph)?.instantiated, true);
     ensure!(!(again && needs_upload), "a graph with device-updatable nodes is instantiated once");
+    let kept = call.graphs.get(graph)?.kept();
     exec.set_handle(call.execs.insert(Exec {
+        kept,
         context: Some(context),
         stack_size,
         nodes,
@@ -58,7 +60,17 @@ pub fn instantiate(
 
 pub fn destroy(call: &mut Call, exec: CUgraphExec) -> Result {
     call.unsafe_during_capture()?;
-    if let Some(context) = device_updated(&call.execs.remove(exec as usize)?.nodes) {
+    let exec = call.execs.remove(exec as usize)?;
+    // A queued launch may hold the last reference to a user object, whose destructor needs no call.
+    let children = descendants(&exec.nodes);
+    let keeps =
+        |node: &&Node| matches!(&node.operation, Operation::Child(_, kept) if !kept.is_empty());
+    if let Some(point) = exec.last_launch
+        && (!exec.kept.is_empty() || children.iter().any(keeps))
+    {
+        call.worker.expect(point);
+    }
+    if let Some(context) = device_updated(&exec.nodes) {
         call.drain(context);
     }
     Ok(())
@@ -91,29 +103,12 @@ pub fn launch(call: &mut Call, exec: CUgraphExec, stream: CUstream) -> Result {
     if it.needs_upload {
         return Err(Error::unmodelled("launching device-updatable nodes before an upload"));
     }
-    let (nodes, mut after, frees_on_launch) =
-        (it.nodes.clone(), it.last_launch, it.frees_on_launch);
+    let (after, frees_on_launch) = (it.last_launch, it.frees_on_launch);
     let priority = (!it.uses_node_priority).then_some(call.streams.get(stream)?.priority);
-    for node in nodes.iter() {
-        match node.operation {
-            Operation::Record(event) => _ = call.events.get(event)?,
-            Operation::Wait(event) => _ = call.event_goal(event as CUevent)?,
-            _ => {}
-        }
-    }
-    call.launch_memory_nodes(&nodes, frees_on_launch)?;
-    // Other streams meet the graph at its event nodes, so it is queued in parts, split at those.
-    let (replay, mut start) = (Arc::new(Mutex::new(Replay { nodes: nodes.clone(), priority })), 0);
-    for (index, node) in nodes.iter().enumerate() {
-        let Some(event) = node.operation.event() else { continue };
-        call.enqueue(stream, Work::Graph(replay.clone(), start..index), after.take())?;
-        match node.operation {
-            Operation::Record(_) => call.queue_record(event, stream)?,
-            _ => call.queue_wait(event, stream)?,
-        }
-        start = index + 1;
-    }
-    let point = call.enqueue(stream, Work::Graph(replay, start..nodes.len()), after)?;
+    let replay = Replay { nodes: it.nodes.clone(), priority, _kept: it.kept.clone() };
+    call.check_replay(&replay)?;
+    call.launch_memory_nodes(&replay.nodes, frees_on_launch)?;
+    let point = call.queue_replay(stream, replay, after)?;
     call.execs.get_mut(exec as usize)?.last_launch = Some(point);
     Ok(())
 }

@@ -7,8 +7,9 @@ use cuda_sys::driver::*;
 use crate::call::Call;
 use crate::error::{Error, Result, ensure, error, invalid};
 use crate::findings::MisuseKind;
+use crate::model::graph::plan_host_node;
 use crate::pointers::{In, Out};
-use crate::state::graph::{device_updated, has_memory_nodes, index_of};
+use crate::state::graph::{Graph, device_updated, has_memory_nodes, index_of};
 use crate::state::work::{Node, Operation};
 
 pub fn whole(
@@ -19,7 +20,7 @@ pub fn whole(
 ) -> Result {
     let driver = &mut **call;
     let exec = driver.execs.get_mut(exec as usize)?;
-    let new = &driver.graphs.get(graph as usize)?.nodes;
+    let graph @ Graph { nodes: new, .. } = driver.graphs.get(graph as usize)?;
     let updatable = device_updated(&exec.nodes).or(device_updated(new));
     ensure!(updatable.is_none(), "a graph with device-updatable nodes can't be updated whole");
     if has_memory_nodes(&exec.nodes) && has_memory_nodes(new) {
@@ -35,6 +36,7 @@ pub fn whole(
     for (old, new) in Arc::make_mut(&mut exec.nodes).iter_mut().zip(new) {
         old.operation = new.operation.clone();
     }
+    exec.kept = graph.kept();
     Ok(())
 }
 
@@ -65,7 +67,7 @@ fn set(
     if let Some(why) = old.refusal(operation, &new) {
         let error = invalid!("the change was refused: {why:?}");
         return Err(match (operation, new) {
-            (Operation::Child(_), Operation::Child(_)) => {
+            (Operation::Child(..), Operation::Child(..)) => {
                 error.with_code(CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE)
             }
             _ => error,
@@ -106,6 +108,15 @@ pub fn copy(
         ensure!(!has_rows, "only a copy in one dimension can be changed");
         call.plan_copy_node(copy, context)
     })
+}
+
+pub fn host(
+    call: &mut Call,
+    exec: CUgraphExec,
+    node: CUgraphNode,
+    host: In<CUDA_HOST_NODE_PARAMS>,
+) -> Result {
+    set(call, exec, node, |_, _| plan_host_node(host))
 }
 
 pub fn child(call: &mut Call, exec: CUgraphExec, node: CUgraphNode, child: CUgraph) -> Result {

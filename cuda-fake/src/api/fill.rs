@@ -18,6 +18,7 @@ pub fn rows_async<T: Into<u32>>(
     if width == 0 || height == 0 {
         return Ok(());
     }
+    call.require_allocated(stream, dst)?;
     let (value, element) = (value.into(), size_of::<T>() as u32);
     let request =
         CUDA_MEMSET_NODE_PARAMS { dst, pitch, value, elementSize: element, width, height };

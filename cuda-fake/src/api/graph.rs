@@ -7,6 +7,7 @@ use cuda_sys::driver::*;
 
 use crate::call::Call;
 use crate::error::{Error, Result, ensure, invalid};
+use crate::model::graph::plan_host_node;
 use crate::pointers::{In, Out};
 use crate::state::graph::{Graph, device_updated, index_of};
 use crate::state::work::{Edge, Operation};
@@ -71,6 +72,17 @@ pub fn add_child(
     add(call, node, graph, (after, count), call.plan_child_node(child)?)
 }
 
+pub fn add_host(
+    call: &mut Call,
+    node: Out<CUgraphNode>,
+    graph: CUgraph,
+    after: In<CUgraphNode>,
+    count: usize,
+    host: In<CUDA_HOST_NODE_PARAMS>,
+) -> Result {
+    add(call, node, graph, (after, count), plan_host_node(host)?)
+}
+
 pub fn add_record(
     call: &mut Call,
     node: Out<CUgraphNode>,
@@ -115,6 +127,27 @@ pub fn add_copy(
     context: CUcontext,
 ) -> Result {
     add(call, node, graph, (after, count), call.plan_copy_node(copy, context)?)
+}
+
+/// Gives a node another operation of its own kind.
+fn replace(call: &mut Call, node: CUgraphNode, new: Operation) -> Result {
+    let old = &mut call.node(node)?.operation;
+    let (kind, wanted) = (old.node_type(), new.node_type());
+    ensure!(kind == wanted, "the node is of {kind:?}, not {wanted:?}");
+    *old = new;
+    Ok(())
+}
+
+pub fn set_host(call: &mut Call, node: CUgraphNode, host: In<CUDA_HOST_NODE_PARAMS>) -> Result {
+    replace(call, node, plan_host_node(host)?)
+}
+
+pub fn set_record(call: &mut Call, node: CUgraphNode, event: CUevent) -> Result {
+    replace(call, node, Operation::Record(call.live_event(event)?))
+}
+
+pub fn set_wait(call: &mut Call, node: CUgraphNode, event: CUevent) -> Result {
+    replace(call, node, Operation::Wait(call.live_event(event)?))
 }
 
 pub fn set_kernel(

@@ -11,6 +11,7 @@ use crate::call::Call;
 use crate::error::{Error, Result, ensure, error, invalid};
 use crate::pointers::{In, Out};
 use crate::state::graph::LentArguments;
+use crate::state::green::CONTEXT_OFFSET;
 use crate::state::kernel::{Invocation, Shape};
 use crate::state::work::{Edge, End, Fill, Operation};
 
@@ -96,7 +97,8 @@ pub fn kernel(call: &mut Call, node: CUgraphNode, out: Out<CUDA_KERNEL_NODE_PARA
             true => ptr::null_mut(),
             false => lent.addresses.as_mut_ptr().cast(),
         },
-        ctx: kernel.context as CUcontext,
+        ctx: kernel.partition.as_ref().map_or(kernel.context, |it| it.green + CONTEXT_OFFSET)
+            as CUcontext,
         ..Default::default()
     })
 }
@@ -145,6 +147,34 @@ pub fn allocation(
     out.set(CUDA_MEM_ALLOC_NODE_PARAMS { dptr, bytesize, ..Default::default() })
 }
 
+pub fn freed(call: &mut Call, node: CUgraphNode, out: Out<CUdeviceptr>) -> Result {
+    match &call.node(node)?.operation {
+        Operation::Free(address) => out.set(**address),
+        _ => Err(invalid!("the node is not a free")),
+    }
+}
+
+pub fn host(call: &mut Call, node: CUgraphNode, out: Out<CUDA_HOST_NODE_PARAMS>) -> Result {
+    let Operation::Host(host) = call.node(node)?.operation else {
+        return Err(invalid!("the node is not a host function"));
+    };
+    out.set(CUDA_HOST_NODE_PARAMS { fn_: Some(host.function), userData: host.data as *mut c_void })
+}
+
+pub fn recorded(call: &mut Call, node: CUgraphNode, out: Out<CUevent>) -> Result {
+    match call.node(node)?.operation {
+        Operation::Record(event) => out.set_handle(event),
+        _ => Err(invalid!("the node records no event")),
+    }
+}
+
+pub fn awaited(call: &mut Call, node: CUgraphNode, out: Out<CUevent>) -> Result {
+    match call.node(node)?.operation {
+        Operation::Wait(event) => out.set_handle(event),
+        _ => Err(invalid!("the node waits for no event")),
+    }
+}
+
 /// Each end is given as host or device memory, with its offsets added to its address.
 pub fn copy(call: &mut Call, node: CUgraphNode, out: Out<CUDA_MEMCPY3D>) -> Result {
     let Operation::Copy(copy) = &call.node(node)?.operation else {
@@ -179,7 +209,9 @@ pub fn write_dot(call: &mut Call, graph: CUgraph, path: In<c_char>, _flags: c_ui
             Operation::Kernel(kernel) => kernel.entry.name.to_string_lossy(),
             Operation::Copy(_) => "MEMCPY".into(),
             Operation::Fill(_) => "MEMSET".into(),
-            Operation::Child(_) => "GRAPH".into(),
+            Operation::Child(..) => "GRAPH".into(),
+            Operation::Host(_) => "HOST".into(),
+            Operation::Value(_) => "BATCH_MEM_OP".into(),
             Operation::Record(_) => "EVENT_RECORD".into(),
             Operation::Wait(_) => "EVENT_WAIT".into(),
             Operation::Allocate(_) => "MEM_ALLOC".into(),

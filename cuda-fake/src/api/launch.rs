@@ -22,6 +22,7 @@ fn launch(
     let operation = call.plan_launch(function, shape, args, extra).and_then(|mut launch| {
         let same = launch.context == call.streams.get(stream)?.context;
         ensure!(same, CUDA_ERROR_INVALID_HANDLE, "the kernel is not of the stream's context");
+        launch.partition = call.streams.get(stream)?.partition.clone();
         launch.attributes.priority = call.streams.get(stream)?.priority;
         for item in attributes {
             // SAFETY: the attribute is the caller's, or as complete as a caller's must be.

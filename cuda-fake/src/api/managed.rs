@@ -8,6 +8,7 @@ use crate::call::Call;
 use crate::error::{Error, Result, ensure, invalid};
 use crate::pointers::Out;
 use crate::state::block::{Advice, Kind};
+use crate::state::queue::Role;
 use crate::state::work::Operation;
 
 pub fn allocate(call: &mut Call, address: Out<CUdeviceptr>, size: usize, flags: c_uint) -> Result {
@@ -25,6 +26,31 @@ fn advice(call: &mut Call, address: u64, size: usize) -> Result<&mut Advice> {
     ensure!(kind == Kind::Managed, "{address:#x} is {}, not managed memory", kind.noun());
     ensure!(size > 0, "the size is 0");
     Ok(&mut call.memory.find_mut(address).expect("it was just found").advice)
+}
+
+/// Attaching restricts nothing on a device with concurrent access, so it is only checked and ordered.
+pub fn attach(
+    call: &mut Call,
+    stream: CUstream,
+    address: CUdeviceptr,
+    size: usize,
+    flags: c_uint,
+) -> Result {
+    let stream = call.stream_outside_capture(stream)?;
+    ensure!(
+        flags.is_power_of_two() && flags <= CU_MEM_ATTACH_SINGLE.0,
+        "the flags {flags:#x} are not valid"
+    );
+    let is_legacy = call.streams.get(stream)?.role == Role::Legacy;
+    ensure!(
+        !is_legacy || flags != CU_MEM_ATTACH_SINGLE.0,
+        "memory can't belong to the legacy stream alone"
+    );
+    advice(call, address, 1)?;
+    let block = call.memory.holding(address, 1)?;
+    let is_whole = address == block.address && [0, block.size].contains(&size);
+    ensure!(is_whole, "{size} bytes at {address:#x} are not a whole allocation");
+    call.submit(stream, Ok(Operation::Nothing))
 }
 
 fn processor(call: &Call, location: CUmemLocation) -> Result<CUdevice> {

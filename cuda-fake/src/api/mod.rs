@@ -10,10 +10,13 @@ mod exec_update;
 mod fill;
 mod function;
 mod graph;
+mod graph_memory;
 mod graph_query;
+mod green;
 mod init;
 mod ipc;
 mod launch;
+mod limit;
 mod log;
 mod managed;
 mod memory;
@@ -21,6 +24,8 @@ mod module;
 mod pointer;
 mod pool;
 mod stream;
+mod user_object;
+mod value;
 mod virtual_memory;
 
 models! {
@@ -54,6 +59,7 @@ models! {
         cuCtxGetDevice => context::current_device,
         cuCtxGetDevice_v2 => context::device,
         cuCtxGetFlags => context::flags,
+        cuCtxGetApiVersion => context::api_version,
         cuThreadExchangeStreamCaptureMode => capture::exchange_mode,
         cuPointerGetAttribute => pointer::attribute,
         cuPointerGetAttributes => pointer::attributes,
@@ -62,6 +68,9 @@ models! {
     Release {
         cuDevicePrimaryCtxRelease_v2 => context::release,
         cuCtxDestroy_v2 => context::destroy,
+        cuGreenCtxDestroy => green::destroy,
+        cuUserObjectRelease => user_object::release,
+        cuGraphReleaseUserObject => user_object::graph_release,
         cuCtxPopCurrent_v2 => context::pop,
     }
     Destroy {
@@ -89,10 +98,24 @@ models! {
         cuCtxSynchronize => context::synchronize_current,
         cuCtxSynchronize_v2 => context::synchronize,
         cuCtxGetStreamPriorityRange => stream::priority_range,
-        cuCtxGetLimit => context::limit,
-        cuCtxSetLimit => context::set_limit,
+        cuCtxGetLimit => limit::get,
+        cuCtxSetLimit => limit::set,
+        cuCtxGetCacheConfig => limit::cache_config,
+        cuCtxSetCacheConfig => limit::set_cache_config,
         cuCtxEnablePeerAccess => context::enable_peer,
         cuCtxDisablePeerAccess => context::disable_peer,
+
+        cuDeviceGetDevResource => green::device_resource,
+        cuCtxGetDevResource => green::context_resource,
+        cuDevSmResourceSplitByCount => green::split,
+        cuDevResourceGenerateDesc => green::describe,
+        cuGreenCtxCreate => green::create,
+        cuGreenCtxGetDevResource => green::resource,
+        cuGreenCtxGetId => green::id,
+        cuGreenCtxStreamCreate => green::create_stream,
+        cuCtxFromGreenCtx => green::context,
+        cuStreamGetGreenCtx => green::of_stream,
+        cuStreamGetCtx_v2 cuStreamGetCtx_v2_ptsz => green::contexts_of_stream,
 
         cuStreamCreate => stream::create,
         cuStreamCreateWithPriority => stream::create_with_priority,
@@ -105,6 +128,10 @@ models! {
         cuStreamGetId cuStreamGetId_ptsz => stream::id,
         cuStreamAddCallback cuStreamAddCallback_ptsz => stream::add_callback,
         cuLaunchHostFunc cuLaunchHostFunc_ptsz => stream::launch_host_function,
+        cuStreamWriteValue32_v2 cuStreamWriteValue32_v2_ptsz => value::write::<u32>,
+        cuStreamWriteValue64_v2 cuStreamWriteValue64_v2_ptsz => value::write::<u64>,
+        cuStreamWaitValue32_v2 cuStreamWaitValue32_v2_ptsz => value::wait::<u32>,
+        cuStreamWaitValue64_v2 cuStreamWaitValue64_v2_ptsz => value::wait::<u64>,
         cuStreamBeginCapture_v2 cuStreamBeginCapture_v2_ptsz => capture::begin,
         cuStreamIsCapturing cuStreamIsCapturing_ptsz => capture::status,
         cuStreamGetCaptureInfo_v2 cuStreamGetCaptureInfo_v2_ptsz => capture::info,
@@ -136,6 +163,7 @@ models! {
         cuMemHostGetFlags => memory::host_flags,
         cuMemGetAddressRange_v2 => pointer::address_range,
         cuMemAllocManaged => managed::allocate,
+        cuStreamAttachMemAsync cuStreamAttachMemAsync_ptsz => managed::attach,
         cuMemPrefetchAsync_v1 cuMemPrefetchAsync_ptsz => managed::prefetch_to_device,
         cuMemPrefetchAsync_v2 cuMemPrefetchAsync_v2_ptsz => managed::prefetch,
         cuMemAdvise_v1 => managed::advise_for_device,
@@ -210,10 +238,14 @@ models! {
         cuGraphAddMemcpyNode => graph::add_copy,
         cuGraphAddEmptyNode => graph::add_empty,
         cuGraphAddChildGraphNode => graph::add_child,
+        cuGraphAddHostNode => graph::add_host,
         cuGraphAddEventRecordNode => graph::add_record,
         cuGraphAddEventWaitNode => graph::add_wait,
         cuGraphKernelNodeSetParams_v2 => graph::set_kernel,
         cuGraphKernelNodeSetAttribute => graph::set_kernel_attribute,
+        cuGraphHostNodeSetParams => graph::set_host,
+        cuGraphEventRecordNodeSetEvent => graph::set_record,
+        cuGraphEventWaitNodeSetEvent => graph::set_wait,
         cuGraphAddDependencies_v2 => graph::add_edges,
         cuGraphGetNodes => graph_query::nodes,
         cuGraphGetEdges_v1 => graph_query::edges,
@@ -223,6 +255,10 @@ models! {
         cuGraphKernelNodeGetAttribute => graph_query::kernel_attribute,
         cuGraphMemsetNodeGetParams => graph_query::fill,
         cuGraphMemAllocNodeGetParams => graph_query::allocation,
+        cuGraphMemFreeNodeGetParams => graph_query::freed,
+        cuGraphHostNodeGetParams => graph_query::host,
+        cuGraphEventRecordNodeGetEvent => graph_query::recorded,
+        cuGraphEventWaitNodeGetEvent => graph_query::awaited,
         cuGraphMemcpyNodeGetParams => graph_query::copy,
         cuGraphDebugDotPrint => graph_query::write_dot,
         cuGraphInstantiateWithFlags => exec::instantiate,
@@ -235,5 +271,12 @@ models! {
         cuGraphExecChildGraphNodeSetParams => exec_update::child,
         cuGraphExecEventRecordNodeSetEvent => exec_update::record,
         cuGraphExecEventWaitNodeSetEvent => exec_update::wait,
+        cuGraphExecHostNodeSetParams => exec_update::host,
+        cuDeviceGraphMemTrim => graph_memory::trim,
+        cuDeviceGetGraphMemAttribute => graph_memory::attribute,
+        cuDeviceSetGraphMemAttribute => graph_memory::set_attribute,
+        cuUserObjectCreate => user_object::create,
+        cuUserObjectRetain => user_object::retain,
+        cuGraphRetainUserObject => user_object::graph_retain,
     }
 }

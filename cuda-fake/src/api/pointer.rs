@@ -110,7 +110,7 @@ pub fn address_range(
     address: CUdeviceptr,
 ) -> Result {
     call.current()?;
-    let block = call.memory.find(address);
+    let block = call.queryable(address);
     let block = block.ok_or_else(|| error!(CUDA_ERROR_NOT_FOUND, "{address:#x} is not known"))?;
     start.set_optional(block.address);
     size.set_optional(block.size);

@@ -5,12 +5,13 @@ use std::ffi::{c_int, c_uint, c_ulonglong, c_void};
 use cuda_sys::driver::*;
 
 use crate::call::Call;
-use crate::error::{Error, Result, ensure, invalid};
+use crate::error::{Result, ensure, invalid};
 use crate::pointers::Out;
+use crate::state::green::CONTEXT_OFFSET;
 use crate::state::limits::HIGHEST_PRIORITY;
 use crate::state::queue::Role;
-use crate::state::stream::Stream;
-use crate::state::work::{Callback, Work};
+use crate::state::user_object::HostCall;
+use crate::state::work::{Callback, Operation, Work};
 
 pub fn priority_range(call: &mut Call, least: Out<c_int>, greatest: Out<c_int>) -> Result {
     call.current()?;
@@ -31,11 +32,8 @@ pub fn create_with_priority(
 ) -> Result {
     let context = call.current()?;
     stream.required()?;
-    ensure!(flags <= CU_STREAM_NON_BLOCKING.0, "the stream flags {flags:#x} are not valid");
-    let role = if flags == 0 { Role::Blocking } else { Role::NonBlocking };
-    let priority = priority.clamp(HIGHEST_PRIORITY, 0);
-    let new = Stream { context, role, is_default: false, priority, capture: None };
-    stream.set_handle(call.streams.insert(new))
+    let partition = call.current_partition();
+    stream.set_handle(call.create_stream(context, partition, flags, priority)?)
 }
 
 pub fn destroy(call: &mut Call, stream: CUstream) -> Result {
@@ -72,7 +70,10 @@ pub fn priority(call: &mut Call, stream: CUstream, priority: Out<c_int>) -> Resu
 }
 
 pub fn context(call: &mut Call, stream: CUstream, context: Out<CUcontext>) -> Result {
-    context.set_handle(call.describe(stream)?.context)
+    let stream = call.describe(stream)?;
+    context.set_handle(
+        stream.partition.as_ref().map_or(stream.context, |it| it.green + CONTEXT_OFFSET),
+    )
 }
 
 pub fn device(call: &mut Call, stream: CUstream, device: Out<CUdevice>) -> Result {
@@ -94,7 +95,9 @@ pub fn add_callback(
     let stream = call.stream_outside_capture(handle)?;
     ensure!(flags == 0, "the flags are {flags:#x}, and must be 0");
     let callback = callback.ok_or_else(|| invalid!("the callback is null"))?;
-    call_back(call, stream, Callback::Stream(callback, handle as usize, data as usize))
+    call.start_worker()?;
+    let callback = Callback::Stream(callback, handle as usize, data as usize);
+    call.enqueue(stream, Work::Callback(callback), None).map(drop)
 }
 
 pub fn launch_host_function(
@@ -105,13 +108,5 @@ pub fn launch_host_function(
 ) -> Result {
     let stream = call.stream_for_work(stream)?;
     let function = function.ok_or_else(|| invalid!("the function is null"))?;
-    if call.streams.get(stream)?.capture.is_some() {
-        return call.submit(stream, Err(Error::unmodelled("a host function in a graph")));
-    }
-    call_back(call, stream, Callback::Host(function, data as usize))
-}
-
-fn call_back(call: &mut Call, stream: usize, callback: Callback) -> Result {
-    call.start_worker()?;
-    call.enqueue(stream, Work::Callback(callback), None).map(drop)
+    call.submit(stream, Ok(Operation::Host(HostCall { function, data: data as usize })))
 }

@@ -10,9 +10,13 @@ impl Exec {
     pub fn refusal(&self, old: &Operation, new: &Operation) -> Option<CUgraphExecUpdateResult> {
         let allowed = match (old, new) {
             (Operation::Nothing, Operation::Nothing)
+            | (Operation::Host(_), Operation::Host(_))
+            | (Operation::Value(_), Operation::Value(_))
             | (Operation::Record(_), Operation::Record(_))
             | (Operation::Wait(_), Operation::Wait(_)) => true,
-            (Operation::Kernel(old), Operation::Kernel(new)) if old.context != new.context => {
+            (Operation::Kernel(old), Operation::Kernel(new))
+                if (old.context, &old.partition) != (new.context, &new.partition) =>
+            {
                 return Some(CU_GRAPH_EXEC_UPDATE_ERROR_UNSUPPORTED_FUNCTION_CHANGE);
             }
             (Operation::Kernel(old), Operation::Kernel(new)) => {
@@ -32,7 +36,7 @@ impl Exec {
                 let shape = |fill: &Fill| (fill.width, fill.height, fill.to.pitch, fill.element);
                 (old.height, new.height) == (1, 1) || shape(old) == shape(new)
             }
-            (Operation::Child(old), Operation::Child(new)) => {
+            (Operation::Child(old, _), Operation::Child(new, _)) => {
                 return self.first_refusal(old, new).map(|(why, _)| why);
             }
             _ => return Some(CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED),

@@ -79,8 +79,11 @@ impl Driver {
         let priority = graph.as_ref().and_then(|graph| graph.priority);
         let outcome = match operation {
             Operation::Nothing | Operation::Record(_) | Operation::Wait(_) => Ok(()),
-            Operation::Child(nodes) => {
-                return self.replay(&mut Replay { nodes: nodes.clone(), priority }, 0..nodes.len());
+            Operation::Host(_) => unreachable!("it is queued as a callback"),
+            Operation::Value(value) => self.run_value(value).map_err(illegal),
+            Operation::Child(nodes, _) => {
+                let mut child = Replay { nodes: nodes.clone(), priority, _kept: Vec::new() };
+                return self.replay(&mut child, 0..nodes.len());
             }
             Operation::Allocate(address) => return self.memory.mark_allocated(**address),
             Operation::Free(address) => return self.memory.free(**address),
@@ -99,6 +102,7 @@ impl Driver {
             let place = match operation {
                 Operation::Kernel(kernel) => format!("kernel {:?}", kernel.entry.name),
                 Operation::Fill(_) => "a queued fill".into(),
+                Operation::Value(_) => "a queued write or wait of a value".into(),
                 _ => "a queued copy".into(),
             };
             if error.misuse.is_none() {

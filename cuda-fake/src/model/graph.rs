@@ -5,10 +5,11 @@ use std::sync::Arc;
 use cuda_sys::driver::*;
 
 use crate::driver::Driver;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Result, ensure, invalid};
 use crate::model::copy::Request;
 use crate::pointers::In;
-use crate::state::graph::{device_updated, has_memory_nodes, index_of};
+use crate::state::graph::{Graph, device_updated, has_memory_nodes, index_of};
+use crate::state::user_object::HostCall;
 use crate::state::work::{Node, Operation};
 
 impl Driver {
@@ -40,14 +41,11 @@ impl Driver {
 
     /// Copies a graph, to be a node of another.
     pub fn plan_child_node(&self, child: CUgraph) -> Result<Operation> {
-        let nodes = &self.graphs.get(child as usize)?.nodes;
+        let child @ Graph { nodes, .. } = self.graphs.get(child as usize)?;
         ensure!(!has_memory_nodes(nodes), "a graph that allocates or frees can't be a child");
         let updatable = device_updated(nodes).is_some();
         ensure!(!updatable, "a graph with device-updatable nodes can't be a child");
-        if nodes.iter().any(|node| node.operation.event().is_some()) {
-            return Err(Error::unmodelled("an event node in a child graph"));
-        }
-        Ok(Operation::Child(Arc::new(nodes.clone())))
+        Ok(Operation::Child(Arc::new(nodes.clone()), child.kept()))
     }
 
     pub fn live_event(&self, event: CUevent) -> Result<usize> {
@@ -67,4 +65,10 @@ impl Driver {
         self.active(context)?;
         self.plan_fill(&fill.get()?)
     }
+}
+
+pub fn plan_host_node(host: In<CUDA_HOST_NODE_PARAMS>) -> Result<Operation> {
+    let host = host.get()?;
+    let function = host.fn_.ok_or_else(|| invalid!("the function is null"))?;
+    Ok(Operation::Host(HostCall { function, data: host.userData as usize }))
 }

@@ -7,6 +7,7 @@ use crate::driver::Driver;
 use crate::error::{Result, ensure, invalid};
 use crate::state::block::{Block, Kind};
 use crate::state::graph::GraphMemory;
+use crate::state::pool::CHUNK;
 use crate::state::work::{Node, Operation};
 
 impl Driver {
@@ -66,6 +67,21 @@ impl Driver {
                 ensure!(was_owned, "the graph frees {address:#x}, which is not allocated");
             }
         }
+        // Each device sets aside enough for this launch beside what is allocated.
+        let blocks = owned.keys().filter_map(|address| self.memory.find(*address));
+        let mut wanted = BTreeMap::new();
+        for block in blocks.filter(|block| !is_in_use(block)) {
+            *wanted.entry(block.device).or_insert_with(|| self.graph_bytes_in_use(block.device)) +=
+                block.size;
+        }
+        for (device, bytes) in wanted {
+            let more = bytes.saturating_sub(self.devices[device].graph_pool.reserved);
+            self.check_room(device, more)?;
+            let pool = &mut self.devices[device].graph_pool;
+            pool.reserved = pool.reserved.max(bytes.next_multiple_of(CHUNK));
+            pool.used_high = pool.used_high.max(pool.reserved);
+            pool.reserved_high = pool.reserved_high.max(pool.reserved);
+        }
         for (address, is_owned) in owned {
             self.memory.find_mut(address).expect("it was just found").freeing = !is_owned;
         }
@@ -75,9 +91,8 @@ impl Driver {
     /// Gives up the addresses that are free and that no node holds.
     pub fn retire_graph_memory(&mut self) {
         self.graph_memory.retain(|&address, memory| {
-            let in_use = |block: &Block| block.is_owned() || !block.pending;
             let is_needed = Arc::strong_count(&memory.address) > 1
-                || self.memory.find(address).is_some_and(in_use);
+                || self.memory.find(address).is_some_and(is_in_use);
             if !is_needed {
                 self.memory.retire(address);
             }
@@ -85,11 +100,28 @@ impl Driver {
         });
     }
 
-    /// What a pointer query finds. It does not know graph memory while that is being captured.
-    pub fn queryable(&self, address: u64) -> Option<&Block> {
-        self.memory.find(address).filter(|block| {
-            let memory = self.graph_memory.get(&block.address);
-            memory.is_none_or(|memory| !self.captures.contains_key(&memory.capture))
-        })
+    pub fn graph_bytes_in_use(&self, device: usize) -> usize {
+        let blocks = self.graph_memory.keys().filter_map(|address| self.memory.find(*address));
+        blocks.filter(|it| it.device == device && is_in_use(it)).map(|block| block.size).sum()
     }
+
+    /// What a pointer query finds. It knows graph memory only between a launch and its free.
+    pub fn queryable(&self, address: u64) -> Option<&Block> {
+        self.memory.find(address).filter(|block| !block.awaits_launch())
+    }
+
+    /// Refuses graph memory that is not allocated now, unless `stream` is capturing.
+    pub fn require_allocated(&self, stream: usize, address: u64) -> Result {
+        let is_absent = self.memory.find(address).is_some_and(Block::awaits_launch);
+        ensure!(
+            !is_absent || self.streams.get(stream)?.capture.is_some(),
+            "graph memory {address:#x} is allocated only between its graph's launch and its free"
+        );
+        Ok(())
+    }
+}
+
+/// Whether the program or running work has the graph memory.
+fn is_in_use(block: &Block) -> bool {
+    block.is_owned() || !block.pending
 }

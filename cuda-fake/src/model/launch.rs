@@ -8,9 +8,10 @@ use cuda_sys::driver::*;
 use crate::driver::Driver;
 use crate::error::{Error, Result, ensure, invalid};
 use crate::image::{Entry, PARAMETER_BASE};
+use crate::model::green::multiprocessor_count;
 use crate::pointers::{In, Out};
 use crate::state::kernel::{Attributes, Invocation, Line, Shape};
-use crate::state::limits::{HIGHEST_PRIORITY, MAX_BLOCK, MAX_GRID, MULTIPROCESSORS};
+use crate::state::limits::{HIGHEST_PRIORITY, MAX_BLOCK, MAX_GRID};
 use crate::state::module::{Function, REQUIRED_CLUSTER};
 use crate::state::work::Operation;
 
@@ -56,6 +57,7 @@ impl Driver {
             module: function.module,
             context: function.context,
             device: self.device_of(function.context)?,
+            partition: self.current_partition(),
             shape,
             attributes: Attributes { cluster, ..Attributes::default() },
             arguments: arguments(entry, args, extra)?,
@@ -116,7 +118,7 @@ impl Driver {
             let (threads, shared) = (shape.block.iter().product(), shape.shared_bytes as usize);
             let each = function.entry.active_blocks(threads, shared, function.max_shared_bytes);
             let blocks: u64 = shape.grid.iter().map(|size| u64::from(*size)).product();
-            let most = each * MULTIPROCESSORS;
+            let most = each * multiprocessor_count(launch.partition.as_ref());
             ensure!(
                 blocks <= most.into(),
                 CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,

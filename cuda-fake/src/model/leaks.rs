@@ -56,6 +56,12 @@ impl Driver {
         for (handle, _) in self.physical.iter().filter(|(_, physical)| !physical.released) {
             add(self.physical.noun, handle, None, String::new());
         }
+        for (handle, _) in self.greens.iter() {
+            add(self.greens.noun, handle, None, String::new());
+        }
+        for (handle, _) in self.user_objects.iter().filter(|(_, it)| it.program.count > 0) {
+            add(self.user_objects.noun, handle, None, String::new());
+        }
         for (address, reservation) in &self.reservations {
             add(
                 "address range",

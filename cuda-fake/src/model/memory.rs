@@ -35,6 +35,7 @@ impl Driver {
     pub fn free_bytes(&mut self, device: usize) -> usize {
         let pools = self.pools.iter().filter(|(_, pool)| pool.device == device);
         let pools: usize = pools.map(|(_, pool)| pool.reserved).sum();
+        let pools = pools + self.devices[device].graph_pool.reserved;
         self.spec(device).memory.saturating_sub(pools + *self.memory.used(device))
     }
 

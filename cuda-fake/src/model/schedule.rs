@@ -1,10 +1,13 @@
 //! Queueing work, and waiting for it.
 
+use std::time::Duration;
+
 use cuda_sys::driver::*;
 
 use crate::call::Call;
 use crate::driver::Driver;
 use crate::error::Result;
+use crate::model::value;
 use crate::state::queue::Point;
 use crate::state::stream::Stream;
 use crate::state::work::Work;
@@ -14,9 +17,27 @@ use crate::state::work::Work;
 const CAPACITY: usize = 16_384;
 
 impl Driver {
+    /// Picks a stream that can go on with `allowed` work: one that `goals` need, or any.
+    pub fn pick(&mut self, goals: Option<&[Point]>, allowed: fn(&Work) -> bool) -> Option<usize> {
+        let (memory, is_faulted) = (&self.memory, self.fault.is_some());
+        let can_start = |work: &Work| {
+            allowed(work)
+                && work.awaited_value().is_none_or(|it| is_faulted || value::can_run(memory, it))
+        };
+        let needed = self.queues.pick(goals, can_start);
+        // Any other work may be what writes an awaited value.
+        let waits = goals.is_some_and(|goals| !goals.is_empty()) && self.queues.value_waits > 0;
+        if needed.is_none() && waits { self.queues.pick(None, can_start) } else { needed }
+    }
+
+    /// How soon a thread that waits must look again, since the host writes a value with no call.
+    pub fn patience(&self) -> Option<Duration> {
+        (self.queues.value_waits > 0).then_some(Duration::from_micros(200))
+    }
+
     /// Runs one item other than a callback, and returns whether there was one.
     pub fn step(&mut self, goals: Option<&[Point]>) -> bool {
-        let Some(stream) = self.queues.pick(goals, |work| !work.is_callback()) else {
+        let Some(stream) = self.pick(goals, |work| !work.is_callback()) else {
             return false;
         };
         let work = self.queues.start(stream);
@@ -55,7 +76,7 @@ impl Call {
         }
         while self.queues.weight > CAPACITY && self.queues.pauses == 0 && !self.shut_down {
             if !self.step(None) {
-                self.wait();
+                self.wait_at_most(self.patience());
             }
         }
         Ok(point)
@@ -74,7 +95,7 @@ impl Call {
                 if self.shut_down {
                     return;
                 }
-                self.wait();
+                self.wait_at_most(self.patience());
             }
         }
     }

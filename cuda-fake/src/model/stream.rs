@@ -1,12 +1,17 @@
 //! Which stream a call means, and giving it work.
 
+use std::ffi::{c_int, c_uint};
+
 use cuda_sys::driver::*;
 
 use crate::call::Call;
-use crate::error::Result;
+use crate::error::{Result, ensure};
+use crate::state::green::Partition;
+use crate::state::limits::HIGHEST_PRIORITY;
 use crate::state::queue::{Point, Role};
 use crate::state::stream::Stream;
-use crate::state::work::{Operation, Work};
+use crate::state::value::Value;
+use crate::state::work::{Callback, Operation, Work};
 use crate::thread::thread_id;
 
 impl Call {
@@ -16,12 +21,46 @@ impl Call {
             CU_STREAM_PER_THREAD => (thread_id(), Role::Blocking),
             _ if handle.is_null() && self.per_thread() => (thread_id(), Role::Blocking),
             _ if handle.is_null() || handle == CU_STREAM_LEGACY => (0, Role::Legacy),
-            _ => return self.streams.get(handle as usize).map(|_| handle as usize),
+            _ => return self.created_stream(handle as usize),
         };
-        let (context, driver) = (self.current()?, &mut **self);
-        let new = Stream { context, role, is_default: true, priority: 0, capture: None };
+        let (context, partition, driver) = (self.current()?, self.current_partition(), &mut **self);
+        let key = match &partition {
+            Some(partition) => {
+                let is_legacy = role == Role::Legacy;
+                ensure!(
+                    is_legacy,
+                    CUDA_ERROR_INVALID_HANDLE,
+                    "a green context has no per-thread stream"
+                );
+                partition.green as u64
+            }
+            None => key,
+        };
+        let new = Stream { context, partition, role, is_default: true, priority: 0, capture: None };
         let stream = driver.contexts.get_mut(context)?.default_streams.entry(key);
         Ok(*stream.or_insert_with(|| driver.streams.insert(new)))
+    }
+
+    fn created_stream(&self, handle: usize) -> Result<usize> {
+        if let Some(partition) = &self.streams.get(handle)?.partition {
+            let green = self.greens.get(partition.green);
+            green.map_err(|error| error.with_code(CUDA_ERROR_CONTEXT_IS_DESTROYED))?;
+        }
+        Ok(handle)
+    }
+
+    pub fn create_stream(
+        &mut self,
+        context: usize,
+        partition: Option<Partition>,
+        flags: c_uint,
+        priority: c_int,
+    ) -> Result<usize> {
+        ensure!(flags <= CU_STREAM_NON_BLOCKING.0, "the stream flags {flags:#x} are not valid");
+        let role = if flags == 0 { Role::Blocking } else { Role::NonBlocking };
+        let priority = priority.clamp(HIGHEST_PRIORITY, 0);
+        let new = Stream { context, partition, role, is_default: false, priority, capture: None };
+        Ok(self.streams.insert(new))
     }
 
     /// Like `stream`, for a call that orders something on it.
@@ -47,8 +86,32 @@ impl Call {
         if self.streams.get(stream)?.capture.is_some() {
             self.capture(stream, operation)
         } else {
-            self.enqueue(stream, Work::Operation(operation?), None).map(drop)
+            self.queue_operation(stream, operation?)
         }
+    }
+
+    /// Queues an operation on a stream that is not capturing.
+    pub fn queue_operation(&mut self, stream: usize, operation: Operation) -> Result {
+        // The host may wait for these with no further call.
+        let is_watched = match &operation {
+            Operation::Host(_) => true,
+            Operation::Value(Value { address, wait: None, .. }) => {
+                self.memory.find(*address).is_some_and(|block| block.kind.host_can_touch())
+            }
+            _ => false,
+        };
+        if is_watched {
+            self.start_worker()?;
+        }
+        let work = match operation {
+            Operation::Host(call) => Work::Callback(Callback::Host(call)),
+            other => Work::Operation(other),
+        };
+        let point = self.enqueue(stream, work, None)?;
+        if is_watched {
+            self.worker.expect(point);
+        }
+        Ok(())
     }
 
     /// What has to finish for a stream to count as idle.

@@ -2,9 +2,11 @@
 
 use std::sync::PoisonError;
 
-use crate::driver::{self, Driver};
+use cuda_sys::driver::CUresult;
+
+use crate::driver::{self, Driver, Guard};
 use crate::error::{Result, error};
-use crate::state::work::Work;
+use crate::state::work::{Callback, Work};
 use crate::thread::{PROGRESS, RUNNING, Running};
 
 impl Driver {
@@ -26,22 +28,20 @@ fn run() {
         let state = &mut *driver;
         state.worker.goals.retain(|_, point| !state.queues.reached(*point));
         let goals: Vec<_> = driver.worker.goals.values().copied().collect();
-        if let Some(stream) = driver.queues.pick(Some(&goals), |_| true) {
+        if let Ok(destructor) = driver.worker.destructors.1.try_recv() {
+            driver = call_back(driver, Callback::Host(destructor), None);
+        } else if let Some(stream) = driver.pick(Some(&goals), |_| true) {
             let work = driver.queues.start(stream);
             if let Work::Callback(callback) = work {
                 let fault = driver.fault;
-                driver.worker.in_callback = true;
-                drop(driver);
-                RUNNING.set(Running::Callback);
-                callback.run(fault);
-                RUNNING.set(Running::Driver);
-                driver = driver::lock();
-                driver.worker.in_callback = false;
+                driver = call_back(driver, callback, fault);
             } else {
                 driver.execute(&work);
             }
             driver.queues.finish(stream);
             PROGRESS.notify_all();
+        } else if let Some(limit) = driver.patience().filter(|_| !goals.is_empty()) {
+            driver = PROGRESS.wait_timeout(driver, limit).unwrap_or_else(PoisonError::into_inner).0;
         } else if let Some(idle) = driver.config.run_when_idle {
             let calls = driver.calls;
             let woken = PROGRESS.wait_timeout(driver, idle);
@@ -52,4 +52,16 @@ fn run() {
             driver = PROGRESS.wait(driver).unwrap_or_else(PoisonError::into_inner);
         }
     }
+}
+
+/// Runs the program's own code, without the lock.
+fn call_back(mut driver: Guard, callback: Callback, fault: Option<CUresult>) -> Guard {
+    driver.worker.in_callback = true;
+    drop(driver);
+    RUNNING.set(Running::Callback);
+    callback.run(fault);
+    RUNNING.set(Running::Driver);
+    let mut driver = driver::lock();
+    driver.worker.in_callback = false;
+    driver
 }

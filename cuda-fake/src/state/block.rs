@@ -105,6 +105,11 @@ impl Block {
         !self.is_variable && !self.freeing
     }
 
+    /// Whether it is graph memory that no launch has left allocated.
+    pub fn awaits_launch(&self) -> bool {
+        self.kind == Kind::Graph && self.freeing
+    }
+
     pub fn end(&self) -> u64 {
         self.address + self.size as u64
     }

@@ -11,9 +11,10 @@ pub struct Context {
     /// `None` for a primary context that is not active.
     pub id: Option<u64>,
     pub flags: c_uint,
-    /// Each thread's stack size, once it has been set.
-    pub stack_size: Option<usize>,
-    /// The legacy stream at 0, and the per-thread streams by thread.
+    /// The limits that have been set.
+    pub limits: BTreeMap<c_uint, usize>,
+    pub cache_config: c_uint,
+    /// The legacy stream at 0, the per-thread streams by thread, and green contexts' by handle.
     pub default_streams: BTreeMap<u64, usize>,
     /// The contexts whose memory it may reach.
     pub peers: Vec<usize>,

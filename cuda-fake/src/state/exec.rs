@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::state::queue::Point;
+use crate::state::user_object::Kept;
 use crate::state::work::Node;
 
 pub struct Exec {
@@ -11,6 +12,7 @@ pub struct Exec {
     pub nodes: Arc<Vec<Node>>,
     /// The graph that it was made from.
     pub graph: usize,
+    pub kept: Kept,
     pub uses_node_priority: bool,
     pub frees_on_launch: bool,
     /// Each launch runs after the one before, whatever their streams.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::error::{Result, invalid};
 use crate::state::kernel::Invocation;
+use crate::state::user_object::{Kept, References};
 use crate::state::work::{Edge, Node, Operation};
 
 #[derive(Default)]
@@ -14,9 +15,15 @@ pub struct Graph {
     pub instantiated: bool,
     /// By node, until its parameters change.
     pub lent: BTreeMap<usize, LentArguments>,
+    pub user_objects: BTreeMap<usize, References>,
 }
 
 impl Graph {
+    /// References to its user objects, for something that is made from it.
+    pub fn kept(&self) -> Kept {
+        self.user_objects.values().filter_map(|held| held.object.clone()).collect()
+    }
+
     /// The nodes that nothing depends on.
     pub fn leaves(&self) -> impl Iterator<Item = usize> {
         let mut is_leaf = vec![true; self.nodes.len()];
@@ -42,7 +49,7 @@ impl Graph {
 pub fn descendants(nodes: &[Node]) -> Vec<&Node> {
     let (mut all, mut next) = (Vec::from_iter(nodes), 0);
     while let Some(&node) = all.get(next) {
-        if let Operation::Child(child) = &node.operation {
+        if let Operation::Child(child, _) = &node.operation {
             all.extend(child.iter());
         }
         next += 1;

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytemuck::{Pod, Zeroable};
 use cuda_sys::driver::*;
@@ -12,6 +12,8 @@ use crate::error::{Error, Result, ensure, error};
 use crate::findings::MisuseKind;
 use crate::image::{Entry, PARAMETER_BASE, Parameter};
 use crate::state::block::Access;
+use crate::state::green::Partition;
+use crate::state::limits::MULTIPROCESSORS;
 use crate::thread::{RUNNING, Running};
 
 pub struct Kernel {
@@ -76,6 +78,7 @@ pub struct Invocation {
     pub module: usize,
     pub context: usize,
     pub device: usize,
+    pub partition: Option<Partition>,
     pub shape: Shape,
     pub attributes: Attributes,
     pub arguments: Vec<Line>,
@@ -166,6 +169,12 @@ impl Launch<'_> {
     /// Whether it is a programmatic dependent launch, or a node that a programmatic edge leads to.
     pub fn is_programmatic(&self) -> bool {
         self.of.attributes.programmatic
+    }
+
+    /// The numbers of the multiprocessors that it may run on, in order: its green context's, or all.
+    pub fn multiprocessors(&self) -> &[u32] {
+        static ALL: LazyLock<Vec<u32>> = LazyLock::new(|| (0..MULTIPROCESSORS).collect());
+        self.of.partition.as_ref().map_or(&ALL[..], |partition| &partition.multiprocessors)
     }
 
     /// The argument at `index`, which must be as large as `T`. A device pointer is a `u64`.

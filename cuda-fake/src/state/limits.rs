@@ -21,3 +21,7 @@ pub const SHARED_PER_MULTIPROCESSOR: u32 = 228 << 10;
 pub const SHARED_RESERVED: u32 = 1 << 10;
 
 pub const HIGHEST_PRIORITY: c_int = -5;
+
+pub const STACK_SIZE: usize = 1024;
+
+pub const MAX_PERSISTING_L2: u32 = 32_768_000;

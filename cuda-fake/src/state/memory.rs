@@ -195,6 +195,8 @@ impl Memory {
             return Err(self.unknown(address, MisuseKind::DoubleFree));
         };
         let (noun, start) = (block.kind.noun(), block.address);
+        // Its address is still reserved, so the real driver is sure to refuse this.
+        ensure!(!block.awaits_launch(), "{noun} {start:#x} is not allocated now");
         if block.freeing {
             let why = invalid!("{noun} {start:#x} was already freed on a stream");
             return Err(why.misuse(MisuseKind::DoubleFree));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use crate::state::work::Work;
 
 /// A place in a stream. It is reached once the work up to it has run.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Point {
     pub stream: usize,
     serial: u64,
@@ -52,6 +52,8 @@ pub struct Queues {
     serial: u64,
     pub weight: usize,
     pub pauses: usize,
+    /// How many items wait for a value in memory.
+    pub value_waits: usize,
     pub random: Random,
 }
 
@@ -101,6 +103,7 @@ impl Queues {
         let after = after.into_iter().chain(self.implicit_waits(context, role)).collect();
         self.serial += 1;
         self.weight += work.weight();
+        self.value_waits += usize::from(work.awaited_value().is_some());
         let queue = self.busy.entry(stream);
         let queue = queue.or_insert_with(|| Queue { context, role, items: VecDeque::new() });
         queue.items.push_back(Item { serial: self.serial, after, work: Some(work) });
@@ -130,7 +133,11 @@ impl Queues {
     }
 
     /// Picks a stream whose first item can start and is `allowed`: one that `goals` need, or any.
-    pub fn pick(&mut self, goals: Option<&[Point]>, allowed: fn(&Work) -> bool) -> Option<usize> {
+    pub fn pick(
+        &mut self,
+        goals: Option<&[Point]>,
+        allowed: impl Fn(&Work) -> bool,
+    ) -> Option<usize> {
         if self.pauses > 0 {
             return None;
         }
@@ -142,7 +149,7 @@ impl Queues {
             let index = if streams.len() > 1 { self.random.below(streams.len()) } else { 0 };
             let stream = streams.swap_remove(index);
             let queue = &self.busy[&stream];
-            if self.is_ready(queue) && queue.items[0].work.as_ref().is_some_and(allowed) {
+            if self.is_ready(queue) && queue.items[0].work.as_ref().is_some_and(&allowed) {
                 return Some(stream);
             }
         }
@@ -154,6 +161,7 @@ impl Queues {
         let queue = self.busy.get_mut(&stream).expect("the stream is busy");
         let work = queue.items[0].work.take().expect("the item has not started");
         self.weight -= work.weight();
+        self.value_waits -= usize::from(work.awaited_value().is_some());
         work
     }
 

@@ -9,10 +9,12 @@ use cuda_sys::driver::*;
 
 use crate::error::{Error, Result, ensure};
 use crate::state::kernel::Invocation;
+use crate::state::user_object::{HostCall, Kept};
+use crate::state::value::Value;
 
 pub enum Work {
     Operation(Operation),
-    /// The nodes of a launched graph that lie between two of its event nodes, or all of them.
+    /// The nodes of a launched graph that lie between two of its event, host or value nodes, or all of them.
     Graph(Arc<Mutex<Replay>>, Range<usize>),
     Timestamp(Arc<OnceLock<Instant>>),
     /// Makes the pool allocation with this address and id usable.
@@ -28,7 +30,10 @@ pub enum Operation {
     Kernel(Arc<Invocation>),
     Copy(Arc<Transfer>),
     Fill(Fill),
-    Child(Arc<Vec<Node>>),
+    Child(Arc<Vec<Node>>, Kept),
+    /// These two become work of their own on the stream of a graph's launch.
+    Host(HostCall),
+    Value(Value),
     /// These two hold an event's handle. A graph's launch turns them into work on its stream.
     Record(usize),
     Wait(usize),
@@ -43,6 +48,7 @@ pub struct Replay {
     pub nodes: Arc<Vec<Node>>,
     /// The stream's priority, unless the nodes run at their own.
     pub priority: Option<i32>,
+    pub _kept: Kept,
 }
 
 /// The kinds of edge whose data is not all zeros.
@@ -111,8 +117,8 @@ pub struct Fill {
 pub enum Callback {
     /// From `cuStreamAddCallback`, with the caller's name for the stream and its data.
     Stream(unsafe extern "C" fn(CUstream, CUresult, *mut c_void), usize, usize),
-    /// From `cuLaunchHostFunc`.
-    Host(unsafe extern "C" fn(*mut c_void), usize),
+    /// From `cuLaunchHostFunc` or a host node, or a user object's destructor.
+    Host(HostCall),
 }
 
 impl Callback {
@@ -123,7 +129,7 @@ impl Callback {
                 run(stream as CUstream, fault.unwrap_or(CUDA_SUCCESS), data as *mut c_void);
             },
             // SAFETY: likewise.
-            (Self::Host(run, data), None) => unsafe { run(data as *mut c_void) },
+            (Self::Host(call), None) => unsafe { (call.function)(call.data as *mut c_void) },
             (Self::Host(..), Some(_)) => {}
         }
     }
@@ -134,6 +140,14 @@ impl Work {
 
     pub fn is_callback(&self) -> bool {
         matches!(self, Self::Callback(_))
+    }
+
+    /// What it waits for in memory, if anything.
+    pub fn awaited_value(&self) -> Option<&Value> {
+        match self {
+            Self::Operation(Operation::Value(value)) if value.wait.is_some() => Some(value),
+            _ => None,
+        }
     }
 
     /// Roughly the memory that it holds while queued, in launches.
@@ -169,7 +183,9 @@ impl Operation {
             Self::Kernel(_) => CU_GRAPH_NODE_TYPE_KERNEL,
             Self::Copy(_) => CU_GRAPH_NODE_TYPE_MEMCPY,
             Self::Fill(_) => CU_GRAPH_NODE_TYPE_MEMSET,
-            Self::Child(_) => CU_GRAPH_NODE_TYPE_GRAPH,
+            Self::Child(..) => CU_GRAPH_NODE_TYPE_GRAPH,
+            Self::Host(_) => CU_GRAPH_NODE_TYPE_HOST,
+            Self::Value(_) => CU_GRAPH_NODE_TYPE_BATCH_MEM_OP,
             Self::Record(_) => CU_GRAPH_NODE_TYPE_EVENT_RECORD,
             Self::Wait(_) => CU_GRAPH_NODE_TYPE_WAIT_EVENT,
             Self::Allocate(_) => CU_GRAPH_NODE_TYPE_MEM_ALLOC,

@@ -1,23 +1,33 @@
 //! What the fake's own thread has to do.
 
 use std::collections::BTreeMap;
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 
 use crate::state::queue::Point;
+use crate::state::user_object::HostCall;
 use crate::thread::PROGRESS;
 
-#[derive(Default)]
 pub struct Worker {
     pub thread: Option<JoinHandle<()>>,
-    /// The last callback of each stream that has one to run.
+    /// How far to run each stream that has something for the host to see.
     pub goals: BTreeMap<usize, Point>,
     pub in_callback: bool,
+    /// Those of the user objects that nothing holds any more.
+    pub destructors: (Sender<HostCall>, Receiver<HostCall>),
+}
+
+impl Default for Worker {
+    fn default() -> Self {
+        Self { thread: None, goals: BTreeMap::new(), in_callback: false, destructors: channel() }
+    }
 }
 
 impl Worker {
-    /// Has the thread run everything up to a callback at `point`.
+    /// Has the thread run everything up to `point`.
     pub fn expect(&mut self, point: Point) {
-        self.goals.insert(point.stream, point);
+        let goal = self.goals.entry(point.stream).or_insert(point);
+        *goal = point.max(*goal);
         PROGRESS.notify_all();
     }
 
