@@ -35,7 +35,7 @@ typedef struct cuda_fake_launch {
 typedef struct cuda_fake_kernel {
     const char *name;
     void (*run)(const cuda_fake_launch *);
-    /* The size of each argument, ended by 0. It may be NULL unless the image is a cubin or fatbin. */
+    /* The size of each argument, ended by 0. Only a compressed fatbin or Tile IR needs it. */
     const size_t *arg_sizes;
 } cuda_fake_kernel;
 

@@ -76,6 +76,7 @@ arities! {
     [a A RA, b B RB, c C RC, d D RD, e E RE]
     [a A RA, b B RB, c C RC, d D RD, e E RE, f F RF]
     [a A RA, b B RB, c C RC, d D RD, e E RE, f F RF, g G RG]
+    [a A RA, b B RB, c C RC, d D RD, e E RE, f F RF, g G RG, h H RH]
     [a A RA, b B RB, c C RC, d D RD, e E RE, f F RF, g G RG, h H RH, i I RI, j J RJ]
     [a A RA, b B RB, c C RC, d D RD, e E RE, f F RF, g G RG, h H RH, i I RI, j J RJ, k K RK]
     [a A RA, b B RB, c C RC, d D RD, e E RE, f F RF, g G RG, h H RH, i I RI, j J RJ, k K RK, l L RL]

@@ -51,7 +51,7 @@ pub struct CKernel {
     pub name: *const c_char,
     /// Its body.
     pub run: Option<unsafe extern "C" fn(*const CLaunch)>,
-    /// The size of each argument, ended by 0; or null. Only cubins and fatbins need it.
+    /// The size of each argument, ended by 0; or null. Only compressed fatbins and Tile IR need it.
     pub arg_sizes: *const usize,
 }
 

@@ -126,8 +126,8 @@ pub fn register_kernel(name: &str, run: impl Fn(&Launch) + Send + Sync + 'static
     add_kernel_body(name.into(), Arc::new(Kernel { run: Box::new(run), argument_sizes: None }));
 }
 
-/// Like [`register_kernel`], with the size of each argument. A kernel in a cubin or fatbin needs
-/// these, since the fake reads signatures only from PTX.
+/// Like [`register_kernel`], with the size of each argument. A kernel in a compressed fatbin or
+/// Tile IR needs these, since the fake reads signatures only from PTX and cubins.
 pub fn register_kernel_with_sizes(
     name: &str,
     argument_sizes: &[usize],

@@ -18,6 +18,8 @@ use crate::state::graph::{Graph, GraphMemory};
 use crate::state::green::{Green, Resource};
 use crate::state::hold::Hold;
 use crate::state::kernel::Kernel;
+use crate::state::library::{Library, LibraryKernel};
+use crate::state::link::Link;
 use crate::state::log::Log;
 use crate::state::memory::Memory;
 use crate::state::module::{Function, Module};
@@ -56,6 +58,9 @@ pub struct Driver {
     pub greens: Table<Green>,
     pub resources: Table<Resource>,
     pub user_objects: Table<UserObject>,
+    pub libraries: Table<Library>,
+    pub library_kernels: Table<LibraryKernel>,
+    pub links: Table<Link>,
     pub reservations: BTreeMap<u64, Reservation>,
     pub graph_memory: BTreeMap<u64, GraphMemory>,
     pub captures: BTreeMap<u64, Capture>,
@@ -108,6 +113,9 @@ impl Driver {
             greens: Table::new("green context", 11),
             resources: Table::new("resource description", 12),
             user_objects: Table::new("user object", 13),
+            libraries: Table::new("library", 14),
+            library_kernels: Table::new("kernel", 15),
+            links: Table::new("link", 16),
             reservations: BTreeMap::new(),
             graph_memory: BTreeMap::new(),
             captures: BTreeMap::new(),

@@ -7,6 +7,7 @@ use crate::findings::MisuseKind;
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
 /// A status, with the line for the driver's log.
+#[derive(Clone)]
 pub struct Error {
     pub code: CUresult,
     /// Empty for a status that the driver does not log, such as "not ready".

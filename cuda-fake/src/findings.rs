@@ -1,5 +1,7 @@
 //! Leaks and misuses.
 
+use std::collections::BTreeMap;
+use std::ffi::CString;
 use std::fmt;
 
 /// Prints a line to standard error, past the test harness's capture and without panicking.
@@ -93,6 +95,8 @@ pub struct Findings {
     pub misuse_count: u64,
     /// Objects that were still alive when their context was released or destroyed.
     pub abandoned: Vec<Leak>,
+    /// How often each kernel with no host function did nothing.
+    pub missing_kernels: BTreeMap<CString, u64>,
 }
 
 impl Findings {

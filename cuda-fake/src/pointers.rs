@@ -29,6 +29,10 @@ impl<T> Out<T> {
         self.0.is_null()
     }
 
+    pub fn address(&self) -> usize {
+        self.0 as usize
+    }
+
     /// Refuses a null pointer, for calls that must do so before they change anything.
     pub fn required(&self) -> Result {
         if self.is_null() { Err(invalid!("the pointer for a result is null")) } else { Ok(()) }

@@ -87,7 +87,9 @@ pub fn attribute(
         CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED => spec.pools.into(),
         CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY => spec.managed_memory.into(),
         CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS => spec.has_concurrent_access().into(),
-        CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH => (call.arch(device) >= 90).into(),
+        CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH | CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED => {
+            (call.arch(device) >= 90).into()
+        }
         CU_DEVICE_ATTRIBUTE_PCI_BUS_ID => device as u32 + 1,
         CU_DEVICE_ATTRIBUTE_MULTI_GPU_BOARD_GROUP_ID => device as u32,
         CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK => 1024,

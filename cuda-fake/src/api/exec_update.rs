@@ -83,7 +83,8 @@ pub fn kernel(
     node: CUgraphNode,
     kernel: In<CUDA_KERNEL_NODE_PARAMS>,
 ) -> Result {
-    set(call, exec, node, |call, old| call.replan_kernel_node(old, kernel))
+    let kernel = call.read_kernel_node(kernel)?;
+    set(call, exec, node, |call, old| call.replan_kernel_node(old, &kernel))
 }
 
 pub fn fill(

@@ -56,7 +56,8 @@ pub fn add_kernel(
     count: usize,
     kernel: In<CUDA_KERNEL_NODE_PARAMS>,
 ) -> Result {
-    let kernel = Arc::new(call.plan_kernel_node(kernel)?);
+    let kernel = call.read_kernel_node(kernel)?;
+    let kernel = Arc::new(call.plan_kernel_node(&kernel)?);
     add(call, node, graph, (after, count), Operation::Kernel(kernel))
 }
 
@@ -155,8 +156,8 @@ pub fn set_kernel(
     node: CUgraphNode,
     kernel: In<CUDA_KERNEL_NODE_PARAMS>,
 ) -> Result {
-    let old = call.node(node)?.operation.clone();
-    call.node(node)?.operation = call.replan_kernel_node(&old, kernel)?;
+    let (old, kernel) = (call.node(node)?.operation.clone(), call.read_kernel_node(kernel)?);
+    call.node(node)?.operation = call.replan_kernel_node(&old, &kernel)?;
     let graph = *call.nodes.get(node as usize)?;
     call.graphs.get_mut(graph)?.lent.remove(&(node as usize));
     Ok(())

@@ -1,15 +1,15 @@
 //! Initialisation, versions and status names.
 
 use std::collections::BTreeMap;
-use std::ffi::{CString, c_char, c_int, c_uint};
+use std::ffi::{CString, c_char, c_int, c_uint, c_void};
 use std::ptr;
 use std::sync::LazyLock;
 
 use cuda_sys::driver::*;
 
 use crate::call::Call;
-use crate::error::{Result, ensure, invalid};
-use crate::pointers::Out;
+use crate::error::{Error, Result, ensure, invalid};
+use crate::pointers::{In, Out};
 use crate::process;
 
 pub fn init(call: &mut Call, flags: c_uint) -> Result {
@@ -41,6 +41,19 @@ pub fn error_name(_: &mut Call, code: CUresult, text: Out<*const c_char>) -> Res
     let name = NAMES.get(&code.0);
     text.set(name.map_or(ptr::null(), |name| name.as_ptr()))?;
     name.map(drop).ok_or(CUDA_ERROR_INVALID_VALUE.into())
+}
+
+/// The fake has none of the driver's private tables. NVRTC asks for one and does without it, but
+/// libcudart and the libraries on it can't.
+pub fn export_table(_: &mut Call, table: Out<*const c_void>, id: In<CUuuid>) -> Result {
+    const COMPILERS: u128 = 0xda9151d3_3ae6_cc41_a5c0_4f26d533e328;
+    table.set(ptr::null())?;
+    match u128::from_be_bytes(id.cast().get()?) {
+        COMPILERS => Err(CUDA_ERROR_NOT_SUPPORTED.into()),
+        other => Err(Error::unmodelled(format_args!(
+            "the private table {other:032x}, as libcudart needs,"
+        ))),
+    }
 }
 
 /// With no profiler attached, the real calls do nothing either.

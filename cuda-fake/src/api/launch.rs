@@ -19,8 +19,10 @@ fn launch(
     attributes: &[CUlaunchAttribute],
 ) -> Result {
     let stream = call.stream_for_work(stream)?;
+    let context = call.streams.get(stream)?.context;
+    let function = call.function_or_kernel(function, context as CUcontext)?;
     let operation = call.plan_launch(function, shape, args, extra).and_then(|mut launch| {
-        let same = launch.context == call.streams.get(stream)?.context;
+        let same = launch.context == context;
         ensure!(same, CUDA_ERROR_INVALID_HANDLE, "the kernel is not of the stream's context");
         launch.partition = call.streams.get(stream)?.partition.clone();
         launch.attributes.priority = call.streams.get(stream)?.priority;
@@ -28,6 +30,8 @@ fn launch(
             // SAFETY: the attribute is the caller's, or as complete as a caller's must be.
             call.apply_attribute(&mut launch, item.id, unsafe { In::nested(&item.value) })?;
         }
+        let lacks_cluster = launch.entry.needs_cluster && launch.attributes.cluster == [0; 3];
+        ensure!(!lacks_cluster, CUDA_ERROR_INVALID_CLUSTER_SIZE, "the kernel needs a cluster size");
         Ok(Operation::Kernel(Arc::new(launch)))
     });
     call.submit(stream, operation)

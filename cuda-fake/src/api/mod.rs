@@ -16,14 +16,18 @@ mod green;
 mod init;
 mod ipc;
 mod launch;
+mod library;
 mod limit;
+mod link;
 mod log;
 mod managed;
 mod memory;
 mod module;
+mod occupancy;
 mod pointer;
 mod pool;
 mod stream;
+mod tensor_map;
 mod user_object;
 mod value;
 mod virtual_memory;
@@ -32,6 +36,7 @@ models! {
     Always {
         cuDriverGetVersion => init::version,
         cuGetErrorName cuGetErrorString => init::error_name,
+        cuGetExportTable => init::export_table,
         cuLogsCurrent => log::current,
         cuLogsDumpToMemory => log::dump,
     }
@@ -69,6 +74,7 @@ models! {
         cuDevicePrimaryCtxRelease_v2 => context::release,
         cuCtxDestroy_v2 => context::destroy,
         cuGreenCtxDestroy => green::destroy,
+        cuLinkDestroy => link::destroy,
         cuUserObjectRelease => user_object::release,
         cuGraphReleaseUserObject => user_object::graph_release,
         cuCtxPopCurrent_v2 => context::pop,
@@ -86,6 +92,7 @@ models! {
         cuMemUnmap => virtual_memory::unmap,
         cuIpcCloseMemHandle => ipc::close_memory,
         cuModuleUnload => module::unload,
+        cuLibraryUnload => library::unload,
         cuGraphDestroy => graph::destroy,
         cuGraphExecDestroy => exec::destroy,
         cuStreamEndCapture cuStreamEndCapture_ptsz => capture::end,
@@ -219,15 +226,42 @@ models! {
         cuModuleGetGlobal_v2 => module::variable,
         cuModuleGetFunctionCount => module::function_count,
         cuModuleEnumerateFunctions => module::functions,
+        cuLibraryLoadData => library::load,
+        cuLibraryLoadFromFile => library::load_file,
+        cuLibraryGetKernel => library::kernel,
+        cuLibraryGetKernelCount => library::kernel_count,
+        cuLibraryEnumerateKernels => library::kernels,
+        cuLibraryGetModule => library::module,
+        cuLibraryGetGlobal => library::variable,
+        cuLibraryGetManaged => library::managed,
+        cuKernelGetFunction => library::kernel_function,
+        cuKernelGetLibrary => library::kernel_library,
+        cuKernelGetName => library::kernel_name,
+        cuKernelGetParamInfo => library::kernel_parameter,
+        cuKernelGetParamCount => library::kernel_parameter_count,
+        cuKernelGetAttribute => library::kernel_attribute,
+        cuKernelSetAttribute => library::set_kernel_attribute,
+        cuKernelSetCacheConfig => library::set_kernel_cache_config,
+        cuLinkCreate_v2 => link::create,
+        cuLinkAddData_v2 => link::add_data,
+        cuLinkAddFile_v2 => link::add_file,
+        cuLinkComplete => link::complete,
         cuFuncGetName => function::name,
         cuFuncGetModule => function::module,
         cuFuncGetParamInfo => function::parameter,
         cuFuncGetParamCount => function::parameter_count,
         cuFuncGetAttribute => function::attribute,
         cuFuncSetAttribute => function::set_attribute,
+        cuFuncSetCacheConfig => function::set_cache_config,
         cuFuncLoad => function::load,
-        cuOccupancyMaxActiveBlocksPerMultiprocessor => function::active_blocks,
-        cuOccupancyMaxPotentialBlockSize => function::best_block_size,
+        cuOccupancyMaxActiveBlocksPerMultiprocessor => occupancy::active_blocks,
+        cuOccupancyMaxPotentialBlockSize => occupancy::best_block_size,
+        cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags => occupancy::active_blocks_with_flags,
+        cuOccupancyMaxActiveClusters => occupancy::active_clusters,
+        cuOccupancyMaxPotentialClusterSize => occupancy::largest_cluster,
+        cuTensorMapEncodeTiled => tensor_map::tiled,
+        cuTensorMapEncodeIm2col => tensor_map::im2col,
+        cuTensorMapReplaceAddress => tensor_map::replace_address,
         cuLaunchKernel cuLaunchKernel_ptsz => launch::plain,
         cuLaunchKernelEx cuLaunchKernelEx_ptsz => launch::with_attributes,
         cuLaunchCooperativeKernel cuLaunchCooperativeKernel_ptsz => launch::cooperative,

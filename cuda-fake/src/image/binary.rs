@@ -1,8 +1,10 @@
 //! Whether a cubin, a fatbin or Tile IR holds code for a device.
 
-use super::contents::Machine;
+use super::contents::{Image, Machine};
 use crate::error::{Result, ensure};
 use crate::pointers::In;
+
+pub const ELF: &[u8] = b"\x7fELF";
 
 pub struct Bytes {
     pub image: In<u8>,
@@ -41,7 +43,7 @@ pub fn check_tile_ir(machine: Machine) -> Result {
     Ok(())
 }
 
-pub fn check_cubin(bytes: &Bytes, machine: Machine) -> Result {
+pub fn read_cubin(bytes: &Bytes, machine: Machine) -> Result<Image> {
     const EM_CUDA: usize = 190;
     ensure!(bytes.number(18, 2)? == EM_CUDA, CUDA_ERROR_INVALID_IMAGE, "the ELF file is no cubin");
     // The architecture moved to the second byte of the flags in version 8 of the ABI.
@@ -52,17 +54,27 @@ pub fn check_cubin(bytes: &Bytes, machine: Machine) -> Result {
         "the cubin is for sm_{arch}, and the device is sm_{}",
         machine.arch
     );
-    Ok(())
+    // The tables of sections and of segments end the file.
+    let table = |start, count, size| {
+        Result::Ok(bytes.number(start, 8)?.saturating_add(size * bytes.number(count, 2)?))
+    };
+    if bytes.number(40, 8)? == 0 {
+        return Ok(Image::default());
+    }
+    let len = table(40, 60, 64_usize)?.max(table(32, 56, 56)?);
+    bytes.number(len - 1, 1)?;
+    super::cubin::read(bytes.image.slice(len)?)
 }
 
-pub fn check_fatbin(bytes: &Bytes, machine: Machine) -> Result {
+/// Of its contents, only the best cubin that is not compressed is read.
+pub fn read_fatbin(bytes: &Bytes, machine: Machine) -> Result<Image> {
     const PTX: usize = 1;
     const CUBIN: usize = 2;
     const TILE_IR: usize = 0x80;
     let mut at = bytes.number(6, 2)?;
     let end = at.saturating_add(bytes.number(8, 8)?);
     bytes.number(end.saturating_sub(1), 1)?;
-    let (mut runs, mut too_new) = (false, None);
+    let (mut runs, mut too_new, mut best) = (false, None, None);
     while at < end {
         let (header, arch) = (bytes.number(at + 4, 4)?, bytes.number(at + 28, 4)? as u32);
         ensure!(header >= 32, CUDA_ERROR_INVALID_IMAGE, "the fatbin's entry at {at} is damaged");
@@ -74,7 +86,15 @@ pub fn check_fatbin(bytes: &Bytes, machine: Machine) -> Result {
                     Err(error) => too_new = Some(error),
                 }
             }
-            CUBIN => runs |= cubin_runs(arch, machine),
+            CUBIN if cubin_runs(arch, machine) => {
+                let start = at.saturating_add(header);
+                let len = bytes.number(at + 8, 8)?.min(end.saturating_sub(start));
+                let cubin = Bytes { image: bytes.image.at(start), len: Some(len) };
+                if cubin.starts_with(ELF) && best.as_ref().is_none_or(|(other, _)| arch > *other) {
+                    best = Some((arch, cubin));
+                }
+                runs = true;
+            }
             TILE_IR => runs |= machine.reads_tile_ir() && check_tile_ir(machine).is_ok(),
             _ => {}
         }
@@ -85,5 +105,5 @@ pub fn check_fatbin(bytes: &Bytes, machine: Machine) -> Result {
     }
     let arch = machine.arch;
     ensure!(runs, CUDA_ERROR_NO_BINARY_FOR_GPU, "the fatbin holds no code for sm_{arch}");
-    Ok(())
+    best.map_or(Ok(Image::default()), |(_, cubin)| read_cubin(&cubin, machine))
 }

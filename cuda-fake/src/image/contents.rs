@@ -4,20 +4,29 @@ use std::ffi::CString;
 
 use crate::error::{Error, Result};
 
+#[derive(Clone, Default)]
 pub struct Image {
-    /// `None` for a cubin, a fatbin or Tile IR, whose contents are not read.
+    /// `None` for Tile IR, or a fatbin with no plain cubin for the device, which are not read.
     pub entries: Option<Vec<Entry>>,
     pub variables: Vec<Variable>,
+    pub is_ptx: bool,
+    /// The device functions that it defines, and those that it only declares.
+    pub exports: Vec<String>,
+    pub imports: Vec<String>,
 }
 
 /// A kernel's declaration.
+#[derive(Clone, Default)]
 pub struct Entry {
     pub name: CString,
     /// `None` if they are not known.
     pub parameters: Option<Vec<Parameter>>,
-    pub max_threads: u32,
+    pub max_threads: Option<u32>,
     /// The cluster size that it was compiled with, or all zeros.
     pub cluster: [u32; 3],
+    /// Whether it can only be launched in clusters.
+    pub needs_cluster: bool,
+    pub max_cluster: Option<u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -26,6 +35,7 @@ pub struct Parameter {
     pub size: usize,
 }
 
+#[derive(Clone)]
 pub struct Variable {
     pub name: String,
     pub size: usize,
@@ -63,11 +73,19 @@ pub fn lay_out(parameters: impl IntoIterator<Item = (usize, usize)>) -> Vec<Para
 }
 
 impl Entry {
+    pub fn new(name: CString) -> Self {
+        Self { name, ..Self::default() }
+    }
+
+    pub fn thread_limit(&self) -> u32 {
+        self.max_threads.unwrap_or(1024)
+    }
+
     pub fn known_parameters(&self) -> Result<&[Parameter]> {
         self.parameters.as_deref().ok_or_else(|| {
             let name = &self.name;
             let text = format!(
-                "the arguments of kernel {name:?} are not known; load PTX, or register their sizes"
+                "the arguments of kernel {name:?} are not known; load PTX or a cubin, or register their sizes"
             );
             Error { text, ..Error::unmodelled("") }
         })

@@ -2,24 +2,54 @@
 
 mod binary;
 mod contents;
+mod cubin;
+mod link;
 mod ptx;
 
+use std::ffi::{OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+
 pub use self::contents::{Entry, Image, Machine, PARAMETER_BASE, Parameter, Variable, lay_out};
-use crate::error::{Result, ensure};
+pub use self::link::link;
+use crate::error::{Result, ensure, error};
 use crate::pointers::In;
 
-/// Reads an image. Like the driver, it is told no length, unless the image came from a file.
-pub fn read(image: In<u8>, len: Option<usize>, machine: Machine) -> Result<Image> {
-    ensure!(!image.is_null(), "the image is null");
-    let bytes = binary::Bytes { image, len };
-    if bytes.starts_with(b"\x7fELF") {
-        binary::check_cubin(&bytes, machine)?;
-    } else if bytes.starts_with(&0xba55_ed50_u32.to_le_bytes()) {
-        binary::check_fatbin(&bytes, machine)?;
-    } else if bytes.starts_with(b"\x7fTileIR\0") && machine.reads_tile_ir() {
-        binary::check_tile_ir(machine)?;
-    } else {
-        return ptx::read(&bytes.image.cast().text()?.to_string_lossy(), machine);
+/// Where an image is.
+pub enum Source {
+    /// Like the driver, the fake is told no length.
+    Memory(In<u8>),
+    /// The image and a NUL.
+    Copy(Vec<u8>),
+}
+
+impl Source {
+    pub fn copy(mut bytes: Vec<u8>) -> Self {
+        bytes.push(0);
+        Self::Copy(bytes)
     }
-    Ok(Image { entries: None, variables: Vec::new() })
+
+    pub fn file(path: In<c_char>) -> Result<Self> {
+        let path = OsStr::from_bytes(path.text()?.to_bytes());
+        let missing = |why| error!(CUDA_ERROR_FILE_NOT_FOUND, "{}: {why}", path.display());
+        std::fs::read(path).map(Self::copy).map_err(missing)
+    }
+
+    pub fn read(&self, machine: Machine) -> Result<Image> {
+        let (image, len) = match self {
+            Self::Memory(image) => (image.cast(), None),
+            // SAFETY: the bytes outlive the call, end with a NUL, and are otherwise read only to `len`.
+            Self::Copy(bytes) => (unsafe { In::nested(bytes.as_ptr()) }, Some(bytes.len() - 1)),
+        };
+        ensure!(!image.is_null(), "the image is null");
+        let bytes = binary::Bytes { image, len };
+        if bytes.starts_with(binary::ELF) {
+            binary::read_cubin(&bytes, machine)
+        } else if bytes.starts_with(&0xba55_ed50_u32.to_le_bytes()) {
+            binary::read_fatbin(&bytes, machine)
+        } else if bytes.starts_with(b"\x7fTileIR\0") && machine.reads_tile_ir() {
+            binary::check_tile_ir(machine).map(|()| Image::default())
+        } else {
+            ptx::read(&bytes.image.cast().text()?.to_string_lossy(), machine)
+        }
+    }
 }

@@ -30,7 +30,7 @@ pub fn read(text: &str, machine: Machine) -> Result<Image> {
     check_version(version.ok_or_else(|| ptx.error("a bad .version"))?, machine)?;
     ptx.expect(".target")?;
     ptx.target(machine)?;
-    let (mut entries, mut variables) = (Vec::new(), Vec::new());
+    let (mut entries, mut image) = (Vec::new(), Image { is_ptx: true, ..Image::default() });
     while let Some(token) = ptx.peek() {
         ptx.next()?;
         match token {
@@ -38,12 +38,18 @@ pub fn read(text: &str, machine: Machine) -> Result<Image> {
             ".address_size" => drop(ptx.number()?),
             ".file" => ptx.rest = ptx.rest.split_once('\n').map_or("", |(_, rest)| rest),
             ".entry" => entries.extend(ptx.entry()?),
-            ".global" | ".const" => ptx.variables(&mut variables)?,
+            ".global" | ".const" => ptx.variables(&mut image.variables)?,
+            ".extern" if ptx.peek() == Some(".func") => {}
+            ".func" => {
+                let name = ptx.function_name()?.into();
+                if ptx.skip_statement()? { &mut image.exports } else { &mut image.imports }
+                    .push(name);
+            }
             _ if token.starts_with('.') => drop(ptx.skip_statement()?),
             _ => return Err(ptx.error(format_args!("'{token}'"))),
         }
     }
-    Ok(Image { entries: Some(entries), variables })
+    Ok(Image { entries: Some(entries), ..image })
 }
 
 /// A variable or parameter, up to the end of its array bounds.
@@ -150,6 +156,19 @@ impl<'a> Tokens<'a> {
         }
     }
 
+    /// Skips a device function's attributes and results, and gives its name.
+    fn function_name(&mut self) -> Result<&'a str> {
+        let mut depth = 0_usize;
+        loop {
+            match self.next()? {
+                "(" => depth += 1,
+                ")" if depth > 0 => depth -= 1,
+                name if depth == 0 && !name.starts_with('.') => return Ok(name),
+                _ => {}
+            }
+        }
+    }
+
     /// `None` for a declaration without a body.
     fn entry(&mut self) -> Result<Option<Entry>> {
         let name = CString::new(self.next()?).expect("the text ends at its first NUL");
@@ -166,12 +185,12 @@ impl<'a> Tokens<'a> {
                 parameters.push((size, element.align));
             }
         }
-        let (mut max_threads, mut cluster) = (1024, [0; 3]);
+        let mut entry = Entry { parameters: Some(lay_out(parameters)), ..Entry::new(name) };
         while !matches!(self.peek(), Some("{" | ";")) {
             let directive = self.next()?;
             if directive == ".reqnctapercluster" {
-                cluster = [self.number()? as u32, 1, 1];
-                for size in &mut cluster[1..] {
+                entry.cluster = [self.number()? as u32, 1, 1];
+                for size in &mut entry.cluster[1..] {
                     *size = if self.eat(",") { self.number()? as u32 } else { 1 };
                 }
             } else if matches!(directive, ".maxntid" | ".reqntid") {
@@ -179,11 +198,13 @@ impl<'a> Tokens<'a> {
                 while self.eat(",") {
                     threads = threads.saturating_mul(self.number()?);
                 }
-                max_threads = threads.min(1024) as u32;
+                entry.max_threads = Some(threads.min(1024) as u32);
+            } else if directive == ".maxclusterrank" {
+                entry.max_cluster = Some(self.number()? as u32);
             }
+            entry.needs_cluster |= directive == ".explicitcluster";
         }
-        let parameters = Some(lay_out(parameters));
-        Ok(self.skip_statement()?.then_some(Entry { name, parameters, max_threads, cluster }))
+        Ok(self.skip_statement()?.then_some(entry))
     }
 
     /// The directives before a name.

@@ -112,8 +112,11 @@ impl Driver {
         }
     }
 
-    fn run_kernel(&self, kernel: &Invocation, priority: Option<i32>) -> Result<Vec<Patch>> {
+    fn run_kernel(&mut self, kernel: &Invocation, priority: Option<i32>) -> Result<Vec<Patch>> {
         self.modules.get(kernel.module).map_err(|e| e.with_code(CUDA_ERROR_LAUNCH_FAILED))?;
+        if kernel.kernel.is_none() {
+            *self.findings.missing_kernels.entry(kernel.entry.name.clone()).or_default() += 1;
+        }
         kernel.run(self, priority)
     }
 

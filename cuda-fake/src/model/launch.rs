@@ -12,7 +12,7 @@ use crate::model::green::multiprocessor_count;
 use crate::pointers::{In, Out};
 use crate::state::kernel::{Attributes, Invocation, Line, Shape};
 use crate::state::limits::{HIGHEST_PRIORITY, MAX_BLOCK, MAX_GRID};
-use crate::state::module::{Function, REQUIRED_CLUSTER};
+use crate::state::module::Function;
 use crate::state::work::Operation;
 
 pub type List = Out<*mut c_void>;
@@ -32,26 +32,26 @@ impl Driver {
             let fits = (0..3).all(|axis| sizes[axis] > 0 && sizes[axis] <= limits[axis]);
             ensure!(fits, "the {noun} dimensions {sizes:?} are not between 1 and {limits:?}");
         }
-        let (threads, most) = (block[0] * block[1] * block[2], entry.max_threads);
+        let (threads, most) = (block[0] * block[1] * block[2], entry.thread_limit());
         ensure!(threads <= most, "the block has {threads} threads, and the kernel allows {most}");
-        let most = function.max_shared_bytes;
+        let most = function.max_shared_bytes();
         ensure!(
             shared_bytes <= most,
             "{shared_bytes} bytes of dynamic shared memory exceed {most}"
         );
         let name = entry.name.to_string_lossy();
         let kernel = self.kernels.get(&*name).or_else(|| crate::patcher::named(&name));
-        let kernel = kernel.ok_or_else(|| {
-            let text =
-                format!("kernel {name:?} has no host function; register one under that name");
-            Error { text, ..Error::unmodelled("") }
-        })?;
-        let size =
-            |axis: CUfunction_attribute| function.attributes.get(&axis.0).map_or(0, |n| *n as u32);
-        let cluster = REQUIRED_CLUSTER.map(size);
+        if kernel.is_none() && !self.config.allow_missing_kernels {
+            let text = format!(
+                "kernel {name:?} has no host function; register one under that name, or set \
+                 CUDA_FAKE_ALLOW_MISSING_KERNELS=1 to let it do nothing"
+            );
+            return Err(Error { text, ..Error::unmodelled("") });
+        }
+        let cluster = function.required_cluster();
         self.check_cluster(function, cluster, grid)?;
         Ok(Invocation {
-            kernel: kernel.clone(),
+            kernel: kernel.cloned(),
             entry: entry.clone(),
             function: handle as usize,
             module: function.module,
@@ -64,11 +64,20 @@ impl Driver {
         })
     }
 
-    pub fn plan_kernel_node(&self, node: In<CUDA_KERNEL_NODE_PARAMS>) -> Result<Invocation> {
+    /// Reads a node's parameters, and puts a function in place of a library's kernel.
+    pub fn read_kernel_node(
+        &mut self,
+        node: In<CUDA_KERNEL_NODE_PARAMS>,
+    ) -> Result<CUDA_KERNEL_NODE_PARAMS> {
         let node = node.get()?;
-        if node.func.is_null() && !node.kern.is_null() {
-            return Err(Error::unmodelled("a node with a CUkernel"));
-        }
+        let func = match node.func.is_null() {
+            true => self.function_or_kernel(node.kern.cast(), node.ctx)?,
+            false => self.function_or_kernel(node.func, std::ptr::null_mut())?,
+        };
+        Ok(CUDA_KERNEL_NODE_PARAMS { func, ..node })
+    }
+
+    pub fn plan_kernel_node(&self, node: &CUDA_KERNEL_NODE_PARAMS) -> Result<Invocation> {
         let shape = Shape {
             grid: [node.gridDimX, node.gridDimY, node.gridDimZ],
             block: [node.blockDimX, node.blockDimY, node.blockDimZ],
@@ -84,7 +93,7 @@ impl Driver {
     pub fn replan_kernel_node(
         &self,
         old: &Operation,
-        node: In<CUDA_KERNEL_NODE_PARAMS>,
+        node: &CUDA_KERNEL_NODE_PARAMS,
     ) -> Result<Operation> {
         let mut new = self.plan_kernel_node(node)?;
         let Operation::Kernel(old) = old else { return Err(invalid!("the node is not a kernel")) };
@@ -97,12 +106,16 @@ impl Driver {
     }
 
     /// All zeros mean no clusters.
-    fn check_cluster(&self, function: &Function, cluster: [u32; 3], grid: [u32; 3]) -> Result {
+    pub fn check_cluster(&self, function: &Function, cluster: [u32; 3], grid: [u32; 3]) -> Result {
         let blocks = cluster.into_iter().fold(1, u32::saturating_mul);
         let supported = self.arch(self.device_of(function.context)?) >= 90 || blocks <= 1;
         ensure!(supported, CUDA_ERROR_NOT_SUPPORTED, "the device has no clusters");
-        let large = CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED.0;
-        let most = if function.attributes.get(&large) == Some(&1) { 16 } else { 8 };
+        let (most, required) = (function.cluster_limit(), function.required_cluster());
+        ensure!(
+            cluster == required || required == [0; 3] || cluster == [0; 3],
+            CUDA_ERROR_INVALID_CLUSTER_SIZE,
+            "the cluster is {cluster:?}, and the kernel requires {required:?}"
+        );
         let divides = (0..3).all(|axis| grid[axis].is_multiple_of(cluster[axis]));
         ensure!(
             cluster == [0; 3] || (divides && blocks <= most),
@@ -116,7 +129,7 @@ impl Driver {
         let (function, shape) = (self.functions.get(launch.function)?, launch.shape);
         if launch.attributes.cooperative {
             let (threads, shared) = (shape.block.iter().product(), shape.shared_bytes as usize);
-            let each = function.entry.active_blocks(threads, shared, function.max_shared_bytes);
+            let each = function.active_blocks(threads, shared);
             let blocks: u64 = shape.grid.iter().map(|size| u64::from(*size)).product();
             let most = each * multiprocessor_count(launch.partition.as_ref());
             ensure!(

@@ -2,6 +2,7 @@
 
 use crate::driver::Driver;
 use crate::findings::{KEPT, Leak, say};
+use crate::state::module::Module;
 
 impl Driver {
     pub fn leaks(&self) -> Vec<Leak> {
@@ -41,7 +42,8 @@ impl Driver {
         for (handle, event) in self.events.iter() {
             add(self.events.noun, handle, Some(event.context), String::new());
         }
-        for (handle, module) in self.modules.iter().filter(|(_, module)| !module.is_patcher) {
+        let is_own = |module: &Module| !module.is_patcher && module.library.is_none();
+        for (handle, module) in self.modules.iter().filter(|(_, module)| is_own(module)) {
             add(self.modules.noun, handle, Some(module.context), String::new());
         }
         for (handle, _) in self.graphs.iter() {
@@ -55,6 +57,12 @@ impl Driver {
         }
         for (handle, _) in self.physical.iter().filter(|(_, physical)| !physical.released) {
             add(self.physical.noun, handle, None, String::new());
+        }
+        for (handle, _) in self.libraries.iter() {
+            add(self.libraries.noun, handle, None, String::new());
+        }
+        for (handle, _) in self.links.iter() {
+            add(self.links.noun, handle, None, String::new());
         }
         for (handle, _) in self.greens.iter() {
             add(self.greens.noun, handle, None, String::new());
@@ -82,6 +90,9 @@ impl Driver {
         for failure in &self.config.failures {
             let (function, left) = (&failure.function, failure.calls_left);
             say!("the failure of {function} was never reached: it needed {left} more calls");
+        }
+        for (name, launches) in &self.findings.missing_kernels {
+            say!("kernel {name:?} has no host function, and did nothing; launches: {launches}");
         }
         let (leaks, misuses) = (self.leaks(), self.findings.misuse_count);
         for leak in leaks.iter().take(KEPT) {

@@ -18,6 +18,7 @@ pub mod green;
 pub mod launch;
 pub mod leaks;
 pub mod memory;
+pub mod module;
 pub mod pool;
 pub mod replay;
 pub mod schedule;

@@ -72,7 +72,8 @@ pub enum Change {
 /// A launch, with its own copy of the arguments.
 #[derive(Clone)]
 pub struct Invocation {
-    pub kernel: Arc<Kernel>,
+    /// `None` if it has no host function, and may do nothing.
+    pub kernel: Option<Arc<Kernel>>,
     pub entry: Arc<Entry>,
     pub function: usize,
     pub module: usize,
@@ -87,11 +88,12 @@ pub struct Invocation {
 impl Invocation {
     /// `priority` takes the place of its own.
     pub fn run(&self, reach: &dyn Reach, priority: Option<i32>) -> Result<Vec<Patch>> {
+        let Some(kernel) = &self.kernel else { return Ok(Vec::new()) };
         let (fault, faulted, patches) = Default::default();
         let priority = priority.unwrap_or(self.attributes.priority);
         let launch = Launch { of: self, reach, priority, fault, faulted, patches };
         let from = RUNNING.replace(Running::Kernel);
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| (self.kernel.run)(&launch)));
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| (kernel.run)(&launch)));
         RUNNING.set(from);
         if outcome.is_err() {
             launch.broken("it panicked".into());

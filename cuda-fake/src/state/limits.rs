@@ -4,6 +4,9 @@ use std::ffi::c_int;
 
 pub const MULTIPROCESSORS: u32 = 132;
 
+/// The multiprocessors of each group within which a cluster lies.
+pub const CLUSTER_GROUPS: [u32; 8] = [18, 18, 16, 16, 16, 16, 16, 16];
+
 pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 
 pub const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
