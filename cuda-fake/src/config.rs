@@ -56,6 +56,10 @@ pub struct DeviceConfig {
     pub memory: usize,
     /// Whether it has stream-ordered allocation.
     pub pools: bool,
+    /// Whether memory can be created and mapped into reserved addresses.
+    pub virtual_memory: bool,
+    /// Whether it can export such memory, and pools, by file descriptor.
+    pub sharing: bool,
     /// Whether it has managed memory.
     pub managed_memory: bool,
     /// Whether it reports that the host may touch managed memory while kernels run, and can prefetch.
@@ -93,6 +97,8 @@ impl Default for DeviceConfig {
             compute_capability: (9, 0),
             memory: 80 << 30,
             pools: true,
+            virtual_memory: true,
+            sharing: true,
             managed_memory: true,
             concurrent_managed_access: true,
             peer_access: true,
@@ -212,6 +218,8 @@ fn device(text: &str) -> Parsed<DeviceConfig> {
             }
             Some(("memory", value)) => device.memory = bytes(value)?,
             Some(("pools", value)) => device.pools = switch(value)?,
+            Some(("virtual_memory", value)) => device.virtual_memory = switch(value)?,
+            Some(("sharing", value)) => device.sharing = switch(value)?,
             Some(("managed_memory", value)) => device.managed_memory = switch(value)?,
             Some(("concurrent_managed_access", value)) => {
                 device.concurrent_managed_access = switch(value)?
@@ -220,7 +228,8 @@ fn device(text: &str) -> Parsed<DeviceConfig> {
             _ => {
                 return Err(format!(
                     "{field:?} is not a count, \"default\", or one of name=, cc=, memory=, \
-                     pools=, managed_memory=, concurrent_managed_access= and peer_access="
+                     pools=, virtual_memory=, sharing=, managed_memory=, \
+                     concurrent_managed_access= and peer_access="
                 ));
             }
         }

@@ -27,7 +27,7 @@ use crate::state::pool::Pool;
 use crate::state::queue::Queues;
 use crate::state::stream::Stream;
 use crate::state::user_object::UserObject;
-use crate::state::virtual_memory::{Physical, Reservation};
+use crate::state::virtual_memory::{Arena, Physical, Reservation};
 use crate::state::worker::Worker;
 use crate::thread::{RUNNING, Running};
 
@@ -61,6 +61,7 @@ pub struct Driver {
     pub libraries: Table<Library>,
     pub library_kernels: Table<LibraryKernel>,
     pub links: Table<Link>,
+    pub arenas: Vec<Arena>,
     pub reservations: BTreeMap<u64, Reservation>,
     pub graph_memory: BTreeMap<u64, GraphMemory>,
     pub captures: BTreeMap<u64, Capture>,
@@ -116,6 +117,7 @@ impl Driver {
             libraries: Table::new("library", 14),
             library_kernels: Table::new("kernel", 15),
             links: Table::new("link", 16),
+            arenas: Vec::new(),
             reservations: BTreeMap::new(),
             graph_memory: BTreeMap::new(),
             captures: BTreeMap::new(),

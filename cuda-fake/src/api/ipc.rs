@@ -6,8 +6,7 @@
 use std::ffi::c_uint;
 use std::fs::File;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::slice;
+use std::os::unix::fs::MetadataExt;
 
 use cuda_sys::driver::*;
 
@@ -58,10 +57,7 @@ pub fn export_memory(call: &mut Call, handle: Out<CUipcMemHandle>, address: CUde
     let block = call.memory.find_mut(address).expect("it was just found");
     if block.file.is_none() {
         let file = shared_file(block.size)?;
-        // SAFETY: these are the block's bytes, which nothing else touches while the lock is held.
-        let bytes = unsafe { slice::from_raw_parts(block.data as *const u8, block.size) };
-        file.write_all_at(bytes, 0).map_err(host_failure)?;
-        block.back_with(&file)?;
+        block.move_to(&file, 0)?;
         block.file = Some(file);
     }
     let file = block.file.as_ref().expect("it was just set");
@@ -90,7 +86,7 @@ pub fn open_memory(
     let size = file.metadata().ok().filter(|found| found.ino() == inode).ok_or_else(gone)?.len();
     let device = call.device_of(context)?;
     let block = call.memory.allocate(Kind::Imported, size as usize, device, Some(context))?;
-    let (start, shared) = (block.address, block.back_with(&file));
+    let (start, shared) = (block.address, block.back_with(&file, 0));
     shared.inspect_err(|_| call.memory.free(start))?;
     address.set(start)
 }

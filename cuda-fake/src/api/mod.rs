@@ -26,6 +26,7 @@ mod module;
 mod occupancy;
 mod pointer;
 mod pool;
+mod sharing;
 mod stream;
 mod tensor_map;
 mod user_object;
@@ -192,6 +193,15 @@ models! {
         cuMemCreate => virtual_memory::create,
         cuMemMap => virtual_memory::map,
         cuMemSetAccess => virtual_memory::set_access,
+        cuMemGetAccess => virtual_memory::access,
+        cuMemRetainAllocationHandle => virtual_memory::retain,
+        cuMemGetAllocationPropertiesFromHandle => virtual_memory::properties,
+        cuMemExportToShareableHandle => sharing::export_allocation,
+        cuMemImportFromShareableHandle => sharing::import_allocation,
+        cuMemPoolExportToShareableHandle => sharing::export_pool,
+        cuMemPoolImportFromShareableHandle => sharing::import_pool,
+        cuMemPoolExportPointer => sharing::export_pointer,
+        cuMemPoolImportPointer => sharing::import_pointer,
 
         cuMemcpy cuMemcpy_ptds => copy::any,
         cuMemcpyAsync cuMemcpyAsync_ptsz => copy::any_async,

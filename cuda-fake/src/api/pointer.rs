@@ -37,18 +37,28 @@ pub fn attributes(
     for (index, &attribute) in attributes.input().slice(count as usize)?.iter().enumerate() {
         match block {
             Some(block) => of_block(call, data.target(index)?, attribute, address, block)?,
-            None => of_unknown(data.target(index)?, attribute, address)?,
+            None => of_unknown(call, data.target(index)?, attribute, address)?,
         }
     }
     Ok(())
 }
 
-fn of_unknown(data: Out<c_void>, attribute: CUpointer_attribute, address: u64) -> Result {
+fn of_unknown(
+    call: &Call,
+    data: Out<c_void>,
+    attribute: CUpointer_attribute,
+    address: u64,
+) -> Result {
     match attribute {
         CU_POINTER_ATTRIBUTE_HOST_POINTER => data.cast().set(address),
         CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL => data.cast().set(CU_DEVICE_INVALID),
-        // The real driver leaves these unwritten.
-        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR | CU_POINTER_ATTRIBUTE_RANGE_SIZE => Ok(()),
+        // Outside a reservation, the real driver leaves these unwritten.
+        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR | CU_POINTER_ATTRIBUTE_RANGE_SIZE => {
+            let Ok((offset, reservation)) = call.reservation(address, 1) else { return Ok(()) };
+            let is_size = attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE;
+            data.cast().set(if is_size { reservation.size } else { address as usize - offset })
+        }
+        CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR | CU_POINTER_ATTRIBUTE_MAPPING_SIZE => Ok(()),
         CU_POINTER_ATTRIBUTE_CONTEXT
         | CU_POINTER_ATTRIBUTE_DEVICE_POINTER
         | CU_POINTER_ATTRIBUTE_BUFFER_ID
@@ -93,6 +103,8 @@ fn of_block(
         CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL => data.cast().set(block.device as c_int),
         CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => data.cast().set(start),
         CU_POINTER_ATTRIBUTE_RANGE_SIZE => data.cast().set(size),
+        CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR => data.cast().set(block.address),
+        CU_POINTER_ATTRIBUTE_MAPPING_SIZE => data.cast().set(block.size),
         CU_POINTER_ATTRIBUTE_ACCESS_FLAGS => {
             data.cast().set(reach(current().unwrap_or((0, block.device))))
         }

@@ -1,6 +1,7 @@
 //! Stream-ordered allocation. Pools and their memory belong to no context.
 
 use std::ffi::{c_int, c_void};
+use std::sync::Arc;
 
 use cuda_sys::driver::*;
 
@@ -10,6 +11,7 @@ use crate::findings::MisuseKind;
 use crate::pointers::{In, Out};
 use crate::state::block::Kind;
 use crate::state::pool::{CHUNK, Pool};
+use crate::state::shared_file;
 use crate::state::work::Work;
 
 pub fn default(call: &mut Call, pool: Out<CUmemoryPool>, device: CUdevice) -> Result {
@@ -23,6 +25,7 @@ pub fn current(call: &mut Call, pool: Out<CUmemoryPool>, device: CUdevice) -> Re
 pub fn set_current(call: &mut Call, device: CUdevice, pool: CUmemoryPool) -> Result {
     let device = call.device(device)?;
     ensure!(call.pool(pool)?.device == device, "the pool is not device {device}'s");
+    ensure!(!call.pool(pool)?.is_imported, "an imported pool can't be a device's");
     call.devices[device].current_pool = pool as usize;
     Ok(())
 }
@@ -35,10 +38,12 @@ pub fn create(call: &mut Call, pool: Out<CUmemoryPool>, options: In<CUmemPoolPro
         "the allocation type is not pinned"
     );
     let device = call.with_pools(call.located(options.location)?)?;
-    if options.handleTypes != CU_MEM_HANDLE_TYPE_NONE {
-        return Err(Error::unmodelled("a pool that can be exported"));
-    }
-    let new = Pool { device, max_size: options.maxSize, ..Pool::default() };
+    call.check_handle_types(device, options.handleTypes)?;
+    let file = match options.handleTypes {
+        CU_MEM_HANDLE_TYPE_NONE => None,
+        _ => Some(Arc::new(shared_file::create(shared_file::POOL, device, 0)?)),
+    };
+    let new = Pool { device, file, max_size: options.maxSize, ..Pool::default() };
     pool.set_handle(call.pools.insert(new))
 }
 
@@ -141,7 +146,8 @@ pub fn allocate_from(
 ) -> Result {
     let stream = call.stream_for_work(stream)?;
     address.required()?;
-    let &mut Pool { device, used, reserved, max_size, .. } = call.pool(handle)?;
+    let &mut Pool { device, used, reserved, max_size, is_imported, .. } = call.pool(handle)?;
+    ensure!(!is_imported, CUDA_ERROR_NOT_PERMITTED, "an imported pool can't allocate");
     if call.streams.get(stream)?.capture.is_some() {
         return address.set(call.capture_allocation(stream, device, size)?);
     }

@@ -1,16 +1,17 @@
 //! Reserving addresses and mapping memory into them.
 
-use std::ffi::c_ulonglong;
+use std::ffi::{c_ulonglong, c_void};
 
 use cuda_sys::driver::*;
 
 use crate::call::Call;
-use crate::error::{Error, Result, ensure, invalid};
+use crate::error::{Result, ensure, invalid};
 use crate::findings::MisuseKind;
 use crate::pointers::{In, Out};
 use crate::state::block::Kind;
-use crate::state::mapping::{Mapping, Pages, shared_file};
-use crate::state::virtual_memory::{GRANULE, Physical, Reservation};
+use crate::state::mapping::Pages;
+use crate::state::shared_file;
+use crate::state::virtual_memory::{GRANULE, Physical};
 
 fn check_size(size: usize, flags: c_ulonglong) -> Result {
     ensure!(flags == 0, "the flags are {flags:#x}, and must be 0");
@@ -18,13 +19,10 @@ fn check_size(size: usize, flags: c_ulonglong) -> Result {
     Ok(())
 }
 
-fn device_for(call: &Call, options: In<CUmemAllocationProp>) -> Result<usize> {
-    let options = options.get()?;
+fn device_for(call: &Call, options: &CUmemAllocationProp) -> Result<usize> {
     ensure!(options.type_ == CU_MEM_ALLOCATION_TYPE_PINNED, "the allocation type is not pinned");
-    if options.requestedHandleTypes != CU_MEM_HANDLE_TYPE_NONE {
-        return Err(Error::unmodelled("a physical allocation that can be exported"));
-    }
-    call.located(options.location)
+    let device = call.with_virtual_memory(call.located(options.location)?)?;
+    call.check_handle_types(device, options.requestedHandleTypes).map(|()| device)
 }
 
 pub fn granularity(
@@ -33,7 +31,7 @@ pub fn granularity(
     options: In<CUmemAllocationProp>,
     which: CUmemAllocationGranularity_flags,
 ) -> Result {
-    device_for(call, options)?;
+    device_for(call, &options.get()?)?;
     ensure!(which.0 <= 1, "{} is not a kind of granularity", which.0);
     bytes.set(GRANULE)
 }
@@ -43,18 +41,17 @@ pub fn reserve(
     address: Out<CUdeviceptr>,
     size: usize,
     alignment: usize,
-    _hint: CUdeviceptr,
+    hint: CUdeviceptr,
     flags: c_ulonglong,
 ) -> Result {
     check_size(size, flags)?;
     ensure!(alignment.count_ones() <= 1, "the alignment {alignment} is not a power of two");
-    let alignment = alignment.max(GRANULE);
-    let addresses = Mapping::new(size.saturating_add(alignment), Pages::Forbidden)?;
-    let shadow = Mapping::new(size, Pages::Forbidden)?;
-    let start = addresses.address.next_multiple_of(alignment) as u64;
-    address.set(start)?;
-    call.reservations.insert(start, Reservation { size, _addresses: addresses, shadow });
-    Ok(())
+    ensure!(
+        hint.is_multiple_of(GRANULE as u64),
+        "the hint {hint:#x} is not a multiple of {GRANULE}"
+    );
+    address.required()?;
+    address.set(call.reserve(size, alignment.max(GRANULE), hint)?)
 }
 
 pub fn free_addresses(call: &mut Call, address: CUdeviceptr, size: usize) -> Result {
@@ -74,21 +71,53 @@ pub fn create(
 ) -> Result {
     handle.required()?;
     check_size(size, flags)?;
-    let device = device_for(call, options)?;
+    let options = options.get()?;
+    let (device, handle_types) = (device_for(call, &options)?, options.requestedHandleTypes);
     call.check_room(device, size)?;
-    let file = shared_file(size)?;
+    let (file, mapped_at) =
+        (shared_file::create(shared_file::ALLOCATION, device, size)?, Vec::new());
     *call.memory.used(device) += size;
-    let new = Physical { file, size, device, mapped_at: Vec::new(), released: false };
+    let new =
+        Physical { file, size, device, handle_types, is_imported: false, mapped_at, references: 1 };
     handle.set(call.physical.insert(new) as u64)
 }
 
+pub fn retain(
+    call: &mut Call,
+    handle: Out<CUmemGenericAllocationHandle>,
+    address: *mut c_void,
+) -> Result {
+    let start = call.memory.find(address as u64).map_or(0, |block| block.address);
+    let found = call.physical.iter().find(|(_, physical)| physical.mapped_at.contains(&start));
+    let (found, _) = found.ok_or_else(|| invalid!("{address:p} was not mapped by cuMemMap"))?;
+    handle.set(found as u64)?;
+    call.physical.get_mut(found)?.references += 1;
+    Ok(())
+}
+
 pub fn release(call: &mut Call, handle: CUmemGenericAllocationHandle) -> Result {
-    if call.physical.get(handle as usize).is_ok_and(|physical| physical.released) {
-        let why = invalid!("physical allocation {handle:#x} was already released");
-        return Err(why.misuse(MisuseKind::DoubleFree));
-    }
-    call.physical.get_mut(handle as usize)?.released = true;
+    let physical = call.physical.get_mut(handle as usize)?;
+    physical.references = physical.references.checked_sub(1).ok_or_else(|| {
+        invalid!("physical allocation {handle:#x} was already released")
+            .misuse(MisuseKind::DoubleFree)
+    })?;
     call.retire_physical()
+}
+
+pub fn properties(
+    call: &mut Call,
+    out: Out<CUmemAllocationProp>,
+    handle: CUmemGenericAllocationHandle,
+) -> Result {
+    let physical = call.physical.get(handle as usize)?;
+    let mut location = CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, ..Default::default() };
+    location.__bindgen_anon_1.id = physical.device as CUdevice;
+    out.set(CUmemAllocationProp {
+        type_: CU_MEM_ALLOCATION_TYPE_PINNED,
+        requestedHandleTypes: physical.handle_types,
+        location,
+        ..Default::default()
+    })
 }
 
 pub fn map(
@@ -103,11 +132,12 @@ pub fn map(
     let physical = call.physical.get(handle as usize)?;
     let whole = offset == 0 && size == physical.size;
     ensure!(whole, CUDA_ERROR_NOT_SUPPORTED, "only a whole allocation can be mapped");
-    let (offset, Reservation { shadow, .. }) = call.reservation(address, size)?;
+    let (offset, reservation) = call.reservation(address, size)?;
     ensure!(offset.is_multiple_of(GRANULE), "{address:#x} is not a multiple of {GRANULE}");
     ensure!(call.memory.overlapping(address, size).is_none(), "memory is already mapped there");
-    shadow.replace(offset, size, Pages::Shared(&physical.file))?;
-    let (data, device) = (shadow.address + offset, physical.device);
+    let pages = Pages::Shared(&physical.file, shared_file::LABEL);
+    let (data, device) =
+        (call.arenas[reservation.arena].back(address, size, pages)?, physical.device);
     call.memory.adopt(Kind::Mapped, address, size, data, device, None);
     call.physical.get_mut(handle as usize)?.mapped_at.push(address);
     Ok(())
@@ -120,8 +150,7 @@ pub fn unmap(call: &mut Call, address: CUdeviceptr, size: usize) -> Result {
             .values_mut()
             .for_each(|physical| physical.mapped_at.retain(|at| *at != start));
     }
-    let (offset, reservation) = call.reservation(address, size)?;
-    reservation.shadow.replace(offset, size, Pages::Forbidden)?;
+    call.arenas[call.reservation(address, 1)?.1.arena].back(address, size, Pages::Forbidden)?;
     call.retire_physical()
 }
 
@@ -138,4 +167,15 @@ pub fn set_access(
         call.memory.find_mut(start).expect("it was just found").grants = grants;
     }
     Ok(())
+}
+
+pub fn access(
+    call: &mut Call,
+    flags: Out<c_ulonglong>,
+    location: In<CUmemLocation>,
+    address: CUdeviceptr,
+) -> Result {
+    let block = call.memory.find(address).filter(|block| block.kind == Kind::Mapped);
+    let block = block.ok_or_else(|| invalid!("{address:#x} was not mapped by cuMemMap"))?;
+    flags.set(block.grants.get(call.located(location.get()?)?).0.into())
 }

@@ -32,14 +32,16 @@ impl Driver {
         }
     }
 
-    pub fn check_reach(&self, context: usize, device: usize, at: u64, access: Access) -> Result {
-        let block = self.memory.holding(at, 1)?;
+    fn check_reach(&self, by: &Invocation, at: u64, size: usize, access: Access) -> Result {
         let (bit, verb) = if access == Access::Write { (2, "write") } else { (1, "read") };
-        let (noun, owner) = (block.kind.noun(), block.device);
-        ensure!(
-            self.reach(context, device, block).0 & bit != 0,
-            "device {device} was not given access to {verb} {noun} {at:#x} on device {owner}"
-        );
+        for block in self.memory.pieces(at, size) {
+            let (noun, owner, device, at) =
+                (block.kind.noun(), block.device, by.device, at.max(block.address));
+            ensure!(
+                self.reach(by.context, device, block).0 & bit != 0,
+                "device {device} was not given access to {verb} {noun} {at:#x} on device {owner}"
+            );
+        }
         Ok(())
     }
 }
@@ -47,7 +49,7 @@ impl Driver {
 impl Reach for Driver {
     fn bytes(&self, by: &Invocation, address: u64, size: usize, access: Access) -> Result<*mut u8> {
         let bytes = self.touch(address, size, access)?;
-        self.check_reach(by.context, by.device, address, access)?;
+        self.check_reach(by, address, size, access)?;
         Ok(bytes)
     }
 

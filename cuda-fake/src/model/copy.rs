@@ -77,9 +77,8 @@ impl Driver {
                 ensure!(address >= 4096, "the address {address:#x} is not valid");
                 let past = self.memory.is_past_an_end(address);
                 ensure!(!past, "{address:#x} is past the end of an allocation");
-                let reserved = self.reservations.range(..=address).next_back();
-                let reserved = reserved.is_some_and(|(start, r)| address - start < r.size as u64);
-                ensure!(!reserved, "{address:#x} is reserved, but nothing is mapped there");
+                let reserved = self.arenas.iter().any(|arena| arena.holds(address, 1));
+                ensure!(!reserved, "{address:#x} is a device address, but nothing is mapped there");
                 return match self.memory.freed(address, MisuseKind::UseAfterFree) {
                     Some(error) => Err(error),
                     None => Ok(End { rows, pageable: true, on_host: true }),
@@ -89,7 +88,8 @@ impl Driver {
             let (noun, kind) = (block.kind.noun(), block.kind);
             let as_claimed = claim != Claim::Host || kind.host_can_touch();
             ensure!(as_claimed, "{address:#x} was given as host memory, but is {noun}");
-            let closed = kind == Kind::Mapped && block.grants.is_empty();
+            let mut pieces = self.memory.pieces(address, rows.span(width, height));
+            let closed = kind == Kind::Mapped && pieces.any(|piece| piece.grants.is_empty());
             ensure!(!closed, "{address:#x} is mapped, but cuMemSetAccess has not opened it");
             Ok(End { rows, pageable: false, on_host: kind.is_host() })
         };

@@ -55,7 +55,7 @@ impl Driver {
         for (handle, _) in self.pools.iter().filter(|(_, pool)| pool.is_owned()) {
             add(self.pools.noun, handle, None, String::new());
         }
-        for (handle, _) in self.physical.iter().filter(|(_, physical)| !physical.released) {
+        for (handle, _) in self.physical.iter().filter(|(_, physical)| physical.references > 0) {
             add(self.physical.noun, handle, None, String::new());
         }
         for (handle, _) in self.libraries.iter() {

@@ -1,11 +1,13 @@
 //! One allocation.
 
 use std::fs::File;
+use std::os::unix::fs::FileExt;
 
 use cuda_sys::driver::*;
 
 use crate::error::Result;
-use crate::state::mapping::{Mapping, Pages};
+use crate::state::mapping::{Mapping, Pages, host_failure};
+use crate::state::shared_file::Part;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -95,6 +97,8 @@ pub struct Block {
     pub advice: Advice,
     /// Set once it is shared with other processes.
     pub file: Option<File>,
+    /// Set once it is exported from its pool.
+    pub part: Option<Part>,
     pub span: Option<Mapping>,
     pub backing: Option<Mapping>,
 }
@@ -118,10 +122,18 @@ impl Block {
         self.kind == Kind::Registered && self.flags & CU_MEMHOSTREGISTER_READ_ONLY != 0
     }
 
-    /// Puts the contents of `file` behind device memory.
-    pub fn back_with(&self, file: &File) -> Result {
+    /// Puts the contents of `file`, from `offset`, behind device memory.
+    pub fn back_with(&self, file: &File, offset: usize) -> Result {
         let backing = self.backing.as_ref().expect("device memory has a backing");
-        backing.replace(0, backing.len, Pages::Shared(file))
+        backing.replace(0, backing.len, Pages::Shared(file, offset))
+    }
+
+    /// Like `back_with`, and keeps the bytes.
+    pub fn move_to(&self, file: &File, offset: usize) -> Result {
+        // SAFETY: these are the block's bytes, which nothing else touches while the lock is held.
+        let bytes = unsafe { std::slice::from_raw_parts(self.data as *const u8, self.size) };
+        file.write_all_at(bytes, offset as u64).map_err(host_failure)?;
+        self.back_with(file, offset)
     }
 }
 

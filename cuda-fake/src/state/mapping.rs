@@ -24,7 +24,8 @@ pub enum Pages<'a> {
     /// Nothing: touching them crashes.
     Forbidden,
     Private,
-    Shared(&'a File),
+    /// A file's, from an offset.
+    Shared(&'a File, usize),
 }
 
 pub fn host_failure(why: io::Error) -> Error {
@@ -55,14 +56,16 @@ impl Drop for Mapping {
 /// # Safety
 /// Nothing relies on what is at `at`.
 unsafe fn map(at: Option<usize>, len: usize, pages: Pages) -> Result<usize> {
-    let (protection, flags, file) = match pages {
-        Pages::Forbidden => (PROT_NONE, PRIVATE, -1),
-        Pages::Private => (PROT_READ | PROT_WRITE, PRIVATE, -1),
-        Pages::Shared(file) => (PROT_READ | PROT_WRITE, libc::MAP_SHARED, file.as_raw_fd()),
+    let (protection, flags, file, offset) = match pages {
+        Pages::Forbidden => (PROT_NONE, PRIVATE, -1, 0),
+        Pages::Private => (PROT_READ | PROT_WRITE, PRIVATE, -1, 0),
+        Pages::Shared(file, offset) => {
+            (PROT_READ | PROT_WRITE, libc::MAP_SHARED, file.as_raw_fd(), offset)
+        }
     };
     let (at, flags) = at.map_or((ptr::null_mut(), flags), |at| (at as *mut _, flags | MAP_FIXED));
     // SAFETY: the caller's promise.
-    match unsafe { libc::mmap(at, len, protection, flags, file, 0) } {
+    match unsafe { libc::mmap(at, len, protection, flags, file, offset as _) } {
         libc::MAP_FAILED => Err(host_failure(io::Error::last_os_error())),
         address => Ok(address as usize),
     }

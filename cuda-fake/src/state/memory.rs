@@ -93,6 +93,7 @@ impl Memory {
             grants: Grants::default(),
             advice: Advice::default(),
             file: None,
+            part: None,
             span: None,
             backing: None,
         })
@@ -223,6 +224,14 @@ impl Memory {
             })?;
         }
         Ok(block)
+    }
+
+    /// The allocations that a range touches, which `holding` has accepted.
+    pub fn pieces(&self, address: u64, size: usize) -> impl Iterator<Item = &Block> {
+        let end = address.saturating_add(size as u64);
+        let next =
+            move |last: &&Block| (last.end() < end).then(|| self.blocks.get(&last.end())).flatten();
+        std::iter::successors(self.find(address), next)
     }
 
     /// Where the bytes of a range are, for work that is running now.

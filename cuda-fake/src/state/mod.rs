@@ -20,6 +20,7 @@ pub mod memory;
 pub mod module;
 pub mod pool;
 pub mod queue;
+pub mod shared_file;
 pub mod stream;
 pub mod user_object;
 pub mod value;

@@ -1,5 +1,8 @@
 //! A memory pool.
 
+use std::fs::File;
+use std::sync::Arc;
+
 use crate::state::block::Grants;
 
 /// A pool takes memory from the device in multiples of this.
@@ -11,6 +14,9 @@ pub struct Pool {
     pub grants: Grants,
     pub reserved: usize,
     pub is_default: bool,
+    /// Where its exported allocations are, if it can have any.
+    pub file: Option<Arc<File>>,
+    pub is_imported: bool,
     /// It was destroyed, and stays until its allocations are freed.
     pub destroyed: bool,
     /// 0 for no limit.
