@@ -1,4 +1,5 @@
 use std::fmt::Write;
+use std::ptr;
 
 use cuda_shim::sys::driver::*;
 use cuda_shim::*;
@@ -173,14 +174,60 @@ fn refused_launch_gives_the_limit_and_the_value() {
 }
 
 #[test]
+fn refused_launch_on_a_green_contexts_stream_names_the_limit() {
+    with_gpu(|gpu| {
+        let (mut whole, mut part) = Default::default();
+        let (mut description, mut green, mut raw) = Default::default();
+        let device = gpu.device().raw();
+        // SAFETY: the pointers are to locals.
+        let stream = unsafe {
+            check!(cuDeviceGetDevResource(device, &mut whole, CU_DEV_RESOURCE_TYPE_SM))?;
+            check!(cuDevSmResourceSplitByCount(&mut part, &mut 1, &whole, ptr::null_mut(), 0, 8))?;
+            check!(cuDevResourceGenerateDesc(&mut description, &mut part, 1))?;
+            check!(cuGreenCtxCreate(
+                &mut green,
+                description,
+                device,
+                CU_GREEN_CTX_DEFAULT_STREAM.0
+            ))?;
+            check!(cuGreenCtxStreamCreate(&mut raw, green, CU_STREAM_NON_BLOCKING.0, 0))?;
+            Stream::from_raw(raw)
+        }?;
+        // SAFETY: the kernel touches no memory.
+        let launch =
+            |config, options| unsafe { gpu.spin.launch_with(&stream, &config, &options, (0,)) };
+        let (one, plain) = (LaunchConfig::new(1, 1), LaunchOptions::new());
+        launch(one, plain)?;
+        for (config, options, words) in [
+            (LaunchConfig::new(1, (64, 32)), plain, "has 2048 threads"),
+            (LaunchConfig::new((1, 65536), 1), plain, "grid's y is 65536"),
+            (one.with_shared_bytes(100_000), plain, "asks for 100000 bytes"),
+            (LaunchConfig::new(64, 1024), plain.cooperative(), "can't use 32 multiprocessors"),
+        ] {
+            let error = launch(config, options).unwrap_err();
+            let text = error.message();
+            assert!(text.contains(words) && !text.contains("another context"), "{error}");
+        }
+        stream.synchronize().and(stream.destroy())?;
+        // SAFETY: its stream is gone.
+        unsafe { check!(cuGreenCtxDestroy(green)) }
+    });
+}
+
+/// PTX for the kernel `greedy(unsigned *)`, which holds 120 values at once.
+pub fn greedy() -> String {
+    let mut ptx = ".visible .entry greedy(.param .u64 p) {\n.reg .u64 %p;\n.reg .u32 %r<120>;\nld.param.u64 %p, [p];\n".to_owned();
+    (0..120).for_each(|i| writeln!(ptx, "ld.volatile.global.u32 %r{i}, [%p];").unwrap());
+    (0..120).for_each(|i| writeln!(ptx, "st.volatile.global.u32 [%p], %r{i};").unwrap());
+    ptx + "ret;\n}"
+}
+
+#[test]
 #[ignore = "needs a GPU"]
 fn launch_that_needs_too_many_registers_says_so() {
     gpu_only();
     with_gpu(|gpu| {
-        let mut ptx = ".visible .entry greedy(.param .u64 p) {\n.reg .u64 %p;\n.reg .u32 %r<120>;\nld.param.u64 %p, [p];\n".to_owned();
-        (0..120).for_each(|i| writeln!(ptx, "ld.volatile.global.u32 %r{i}, [%p];").unwrap());
-        (0..120).for_each(|i| writeln!(ptx, "st.volatile.global.u32 [%p], %r{i};").unwrap());
-        let greedy = load_ptx(&gpu.context, &(ptx + "ret;\n}"))?.kernel("greedy")?.bind()?;
+        let greedy = load_ptx(&gpu.context, &greedy())?.kernel("greedy")?.bind()?;
         let registers = format!("{} registers each", greedy.attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)?);
         let data = gpu.numbers(&[0])?;
         // SAFETY: the kernel touches one element.

@@ -29,6 +29,7 @@ mod launches;
 mod libraries;
 mod memory;
 mod modules;
+mod occupancy;
 mod order;
 mod pointers;
 mod process;

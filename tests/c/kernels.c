@@ -158,3 +158,33 @@ TEST(best_occupancy_fills_every_multiprocessor) {
     EQUAL(grid, each * count);
     gpu_close(&g);
 }
+
+TEST(cluster_occupancy_follows_the_clusters_size) {
+    gpu g = gpu_open(0);
+    cushim_launch_config config = {{8, 1, 1}, {1024, 1, 1}, 0};
+    cushim_launch_options options = CUSHIM_INIT(cushim_launch_options);
+    uint32_t most, large, small;
+    INVALID("no cluster size", cushim_kernel_max_active_clusters(g.add, &config, NULL, &small));
+    OK(cushim_kernel_max_cluster_size(g.add, &config, &most));
+    EQUAL(most, 8);
+    options.cluster = (cushim_dim3){most, 1, 1};
+    OK(cushim_kernel_max_active_clusters(g.add, &config, &options, &large));
+    options.cluster.x = 2;
+    OK(cushim_kernel_max_active_clusters(g.add, &config, &options, &small));
+    EXPECT(0 < large && large < small);
+    gpu_close(&g);
+}
+
+TEST(cache_configuration_is_set_and_an_unknown_one_is_refused) {
+    gpu g = gpu_open(0);
+    int found;
+    OK(cushim_kernel_set_cache_config(g.add, CUSHIM_CACHE_CONFIG_PREFER_L1));
+    INVALID("CUSHIM_CACHE_CONFIG", cushim_kernel_set_cache_config(g.add, 4));
+    INVALID("CUSHIM_CACHE_CONFIG", cushim_context_set_cache_config(g.context, -1));
+    for (int config = CUSHIM_CACHE_CONFIG_PREFER_EQUAL; config >= 0; config--) {
+        OK(cushim_context_set_cache_config(g.context, config));
+        OK(cushim_context_cache_config(g.context, &found));
+        EQUAL(found, config);
+    }
+    gpu_close(&g);
+}

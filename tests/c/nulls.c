@@ -46,7 +46,7 @@ TEST(every_function_refuses_each_null_by_name) {
     OK(cushim_growing_buffer_create(context, 1, &growing_buffer));
     OK(cushim_image_parse(runner_ptx(), strlen(runner_ptx()), &image));
     OK(cushim_image_kernel_names(image, &names));
-    OK(cushim_library_borrow(scratch(), &library));
+    OK(cushim_library_load(runner_ptx(), strlen(runner_ptx()), &library));
     OK(cushim_arguments_create(&arguments));
     OK(cushim_stream_begin_capture(stream, CUSHIM_CAPTURE_MODE_THREAD_LOCAL));
     OK(delay(&g, stream, 0));

@@ -48,5 +48,6 @@ void mistakes(cushim::stream &stream, cushim::buffer<float> &buffer, cushim::vie
     //! batch.library_step(stream, std::string_view("name"), [] {}); => not its text
     //! batch.library_step(stream, 1, [] { return true; }); => zero for success
     //! scale.bind<owns_memory>(); => must be trivially copyable
+    //! cushim::arguments::create().push(owns_memory{}); => must be trivially copyable
     //! cushim::stream copy = stream; => deleted
 }

@@ -15,7 +15,7 @@ fn cost<T>(mut call: impl FnMut() -> Result<T>) -> (Vec<&'static str>, usize) {
 }
 
 #[track_caller]
-fn costs<T>(calls: &[&'static str], call: impl FnMut() -> Result<T>) {
+pub fn costs<T>(calls: &[&'static str], call: impl FnMut() -> Result<T>) {
     assert_eq!(cost(call), (calls.to_vec(), 0));
 }
 

@@ -1,6 +1,8 @@
-//! Tensor maps. As on a GPU, the first word of one is the tensor's address. The rest is zeros.
+//! Tensor maps. As on a GPU, the first word of one is the tensor's address. The second is a hash
+//! of its other parts, so that maps compare as they do there.
 
 use std::ffi::{c_int, c_void};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::RangeInclusive;
 
 use cuda_sys::driver::*;
@@ -40,8 +42,16 @@ fn begin(call: &Call, map: &Out<CUtensorMap>, address: u64) -> Result<u32> {
 }
 
 impl Tensor<'_> {
-    /// `row` is the elements of a row in shared memory, and `loaded` those of a whole load.
-    fn encode(&self, call: &Call, map: Out<CUtensorMap>, row: u32, loaded: u64) -> Result {
+    /// `row` is the elements of a row in shared memory, and `loaded` those of a whole load. `rest`
+    /// is every part that only this kind of map has.
+    fn encode(
+        &self,
+        call: &Call,
+        map: Out<CUtensorMap>,
+        row: u32,
+        loaded: u64,
+        rest: impl Hash,
+    ) -> Result {
         let Self { element, address, interleave, swizzle, .. } = *self;
         let is_newer = begin(call, &map, address)? >= 100 && call.config.driver_version >= 12080;
         within("the element type", &[element.0], 0..=if is_newer { 15 } else { 12 })?;
@@ -76,8 +86,10 @@ impl Tensor<'_> {
         let fits = loaded * bits / 8 <= SHARED_PER_MULTIPROCESSOR.into();
         ensure!(fits, "a load of {loaded} elements doesn't fit in shared memory");
         self.check_packing(row)?;
-        let mut words = [0; 16];
-        words[0] = address;
+        let (mut words, mut hasher) = ([0; 16], DefaultHasher::new());
+        let choices = [element.0, interleave.0, swizzle.0, self.promotion.0, self.fill.0];
+        (choices, self.sizes, self.strides, rest).hash(&mut hasher);
+        (words[0], words[1]) = (address, hasher.finish());
         map.cast().set(words)
     }
 
@@ -130,7 +142,7 @@ pub fn tiled(
     within("a tile's size", tile, 1..=256)?;
     within("an element stride", steps, 1..=8)?;
     let loaded = tile.iter().zip(steps).map(|(size, step)| u64::from(size.div_ceil(*step)));
-    tensor.encode(call, map, tile[0], loaded.product())
+    tensor.encode(call, map, tile[0], loaded.product(), (tile, steps))
 }
 
 #[expect(clippy::too_many_arguments, reason = "the driver's signature")]
@@ -163,9 +175,8 @@ pub fn im2col(
     // The offsets of a corner share 16 bits.
     let half = 1 << (16 / (rank - 2) - 1);
     let spatial = &sizes[usize::from(interleave == CU_TENSOR_MAP_INTERLEAVE_NONE)..];
-    for ((&lower, &upper), &size) in
-        lower.slice(rank - 2)?.iter().zip(upper.slice(rank - 2)?).zip(spatial)
-    {
+    let (lower, upper) = (lower.slice(rank - 2)?, upper.slice(rank - 2)?);
+    for ((&lower, &upper), &size) in lower.iter().zip(upper).zip(spatial) {
         within("a corner's offset", &[lower, upper], -half..=half - 1)?;
         within(
             "the box's width",
@@ -173,10 +184,17 @@ pub fn im2col(
             1..=(1 << 31) - 1,
         )?;
     }
-    tensor.encode(call, map, channels, (channels * pixels).into())
+    tensor.encode(
+        call,
+        map,
+        channels,
+        (channels * pixels).into(),
+        (lower, upper, channels, pixels, steps),
+    )
 }
 
 pub fn replace_address(call: &mut Call, map: Out<CUtensorMap>, address: *mut c_void) -> Result {
     begin(call, &map, address as u64)?;
+    ensure!(!address.is_null(), "the address is null");
     map.cast().set(address as u64)
 }

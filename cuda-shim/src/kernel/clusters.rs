@@ -11,6 +11,8 @@ use super::{Dim3, Function, Kernel, LaunchConfig, LaunchOptions};
 use crate::error::refuse;
 use crate::{Feature, Result, Status};
 
+const LARGEST: &str = "cuOccupancyMaxPotentialClusterSize";
+
 impl<A> Kernel<A> {
     /// How many clusters of this launch the device holds at once, which is zero if none fits. Their
     /// shape is that of `options`, or the one that the kernel requires.
@@ -32,10 +34,12 @@ impl<A> Kernel<A> {
                 self.name()
             );
         }
+        let function = &self.function;
         // SAFETY: `ask` gives a live kernel and valid pointers.
-        self.function.ask(CALL, config, options, |out, function, launch| unsafe {
+        let active = function.ask(CALL, config, options, |out, function, launch| unsafe {
             cuOccupancyMaxActiveClusters(out, function, launch)
-        })
+        });
+        active.map_err(|error| function.explain(error, self.context(), config, options))
     }
 
     /// The most blocks that a cluster of this launch can have, which is zero if no block fits. It is
@@ -43,17 +47,10 @@ impl<A> Kernel<A> {
     #[doc(alias = "cuOccupancyMaxPotentialClusterSize")]
     #[track_caller]
     pub fn max_cluster_size(&self, config: &LaunchConfig) -> Result<u32> {
-        const CALL: &str = "cuOccupancyMaxPotentialClusterSize";
-        self.context().device().require(Feature::ClusterLaunch, CALL)?;
-        // SAFETY: `ask` gives a live kernel and valid pointers.
-        let most = self.function.ask(
-            CALL,
-            config,
-            &LaunchOptions::NONE,
-            |out, function, launch| unsafe {
-                cuOccupancyMaxPotentialClusterSize(out, function, launch)
-            },
-        )?;
+        self.context().device().require(Feature::ClusterLaunch, LARGEST)?;
+        let most = self.function.largest_cluster(config).map_err(|error| {
+            self.function.explain(error, self.context(), config, &LaunchOptions::NONE)
+        })?;
         // The driver overlooks a required size, with which no other can be launched.
         Ok(match self.function.required_cluster()?.map(Dim3::volume) {
             Some(required) if required <= most.into() => required as u32,
@@ -73,7 +70,16 @@ impl Function {
         Ok(([x, y, z] != [0; 3]).then_some(Dim3 { x, y, z }))
     }
 
-    /// Makes the driver's `query` about a launch, and explains a refusal as a launch's is.
+    /// The most blocks in a cluster, whatever size the kernel requires.
+    #[track_caller]
+    pub(super) fn largest_cluster(&self, config: &LaunchConfig) -> Result<u32> {
+        // SAFETY: `ask` gives a live kernel and valid pointers.
+        self.ask(LARGEST, config, &LaunchOptions::NONE, |out, function, launch| unsafe {
+            cuOccupancyMaxPotentialClusterSize(out, function, launch)
+        })
+    }
+
+    /// Makes the driver's `query` about a launch.
     #[track_caller]
     fn ask(
         &self,
@@ -86,9 +92,7 @@ impl Function {
         let (mut attributes, mut answer) = ([MaybeUninit::uninit(); 4], 0);
         let clamped = config.with_shared_bytes(unwrappable(config.shared_bytes) as u32);
         let launch = for_driver(ptr::null_mut(), &clamped, options, &mut attributes);
-        match query(&mut answer, self.raw, &launch).check(call) {
-            Ok(()) => Ok(answer as u32),
-            Err(error) => Err(self.explain(error, self.context(), config, options)),
-        }
+        query(&mut answer, self.raw, &launch).check(call)?;
+        Ok(answer as u32)
     }
 }

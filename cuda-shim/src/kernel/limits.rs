@@ -140,7 +140,7 @@ impl Function {
     }
 
     fn cluster(&self, config: &LaunchConfig, options: &LaunchOptions) -> Result<Option<String>> {
-        const PORTABLE: u128 = 8;
+        const PORTABLE: u32 = 8;
         let (device, grid) = (self.context().device(), config.grid);
         let given = options.given_cluster();
         if !device.supports(Feature::ClusterLaunch)? {
@@ -157,13 +157,18 @@ impl Function {
             .any(|(grid, cluster)| !grid.is_multiple_of(cluster))
         {
             Some(format!("the cluster {cluster} does not divide the grid {grid}"))
-        } else if cluster.volume() > PORTABLE {
-            let blocks = cluster.volume();
-            Some(format!(
-                "the cluster {cluster} has {blocks} blocks, and only {PORTABLE} fit on every device"
-            ))
         } else {
-            None
+            let (blocks, most) = (cluster.volume(), self.largest_cluster(config)?);
+            let wider = CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+            let cure = match most == PORTABLE && self.attribute(wider)? == 0 {
+                true => {
+                    "; some devices take more with CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED"
+                }
+                false => "",
+            };
+            (blocks > most.into()).then(|| {
+                format!("the cluster {cluster} has {blocks} blocks, and at most {most} fit{cure}")
+            })
         })
     }
 
