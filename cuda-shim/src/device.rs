@@ -221,6 +221,9 @@ impl Device {
 
     #[track_caller]
     pub(crate) fn require(self, feature: Feature, call: &'static str) -> Result<()> {
+        if feature == Feature::GreenContexts {
+            return driver::require_driver(12050, call, "a green context");
+        }
         if !self.supports(feature)? {
             refuse!(
                 Unsupported,

@@ -8,7 +8,7 @@ use cuda_sys::driver::*;
 use crate::error::{call, refuse};
 use crate::handle::{Owner, adoption_calls, handle_calls};
 use crate::stream::Used;
-use crate::{Context, Error, Result, Stream, poll, process};
+use crate::{CaptureStatus, Context, Error, Result, Stream, poll, process};
 
 /// How to create an [`Event`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -109,6 +109,22 @@ impl Event {
         let record = move |raw| unsafe { cuEventRecord(self.raw(), raw) };
         stream
             .enqueue("cuEventRecord", [self.used()], record)
+            .map_err(|error| self.explain(error, stream))
+    }
+
+    /// [`Self::record`] for waiters outside the stream's capture. Each launch of the graph then records the
+    /// event, where a plain record only orders work within the capture. With no capture it is a plain record.
+    #[doc(alias = "cuEventRecordWithFlags", alias = "CU_EVENT_RECORD_EXTERNAL")]
+    #[track_caller]
+    pub fn record_external(&self, stream: &Stream) -> Result<()> {
+        if stream.capture_status()? == CaptureStatus::None {
+            return self.record(stream);
+        }
+        // SAFETY: as above. Whoever began the capture keeps the event for its graph.
+        let record =
+            |raw| unsafe { cuEventRecordWithFlags(self.raw(), raw, CU_EVENT_RECORD_EXTERNAL.0) };
+        stream
+            .enqueue_bound("cuEventRecordWithFlags", [self.used()], record)
             .map_err(|error| self.explain(error, stream))
     }
 

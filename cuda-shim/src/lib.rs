@@ -30,7 +30,7 @@
 //! |---|---|
 //! | `image` (default) | checks of PTX, cubins and fatbins before the driver sees them |
 //! | `batch` | `Batch` |
-//! | `future` | `Stream::completion` |
+//! | `future` | `Stream::completion`, `Event::completion`, and awaiting a [`Transfer`] |
 //! | `dlpack`, `arrow` | modules of those names, which share buffers with other libraries |
 
 #[cfg(feature = "batch")]
@@ -70,7 +70,9 @@ pub use self::event::{Event, EventOptions};
 pub use self::exchange::arrow;
 #[cfg(feature = "dlpack")]
 pub use self::exchange::dlpack;
-pub use self::graph::{CaptureMode, CaptureStatus, Graph, GraphExec, Node, Refusal, Update};
+pub use self::graph::{
+    CaptureMode, CaptureStatus, Graph, GraphExec, InstantiateOptions, Node, Refusal, Update,
+};
 #[doc(hidden)]
 pub use self::kernel::__fields;
 pub use self::kernel::{
@@ -78,11 +80,15 @@ pub use self::kernel::{
     L2Promotion, LaunchConfig, LaunchOptions, Occupancy, Swizzle, TensorElement, TensorLayout,
     TensorMap, TensorMapOptions, Untyped,
 };
-pub use self::memory::*;
+pub use self::memory::{
+    Access, Advice, Allocator, Attachment, Buffer, DevicePtr, GrowingBuffer, IpcEvent, IpcMemory,
+    IpcPoolMemory, Location, MemoryKind, PinnedOptions, PointerInfo, Pool, PoolOptions, PoolUsage,
+    Processor, RawParts, Rectangle, Transfer, TransferError, View, ViewMut,
+};
 pub use self::module::{Library, LoadOptions, Module};
 #[cfg(feature = "future")]
 pub use self::stream::Completion;
-pub use self::stream::{Barrier, Stream, StreamOptions};
+pub use self::stream::{Barrier, Condition, GreenContext, Stream, StreamOptions};
 pub use self::virtual_memory::{
     Mapping, PhysicalMemory, PhysicalMemoryOptions, Reservation, ReservationOptions,
 };

@@ -9,6 +9,7 @@ use super::form::Form;
 use super::sequence::Map;
 use super::submit::stack_size;
 use crate::error::{call, host_room};
+use crate::stream::StreamKey;
 use crate::{Graph, GraphExec, Result, Status, Stream, process};
 
 #[derive(Default)]
@@ -25,7 +26,7 @@ pub(super) struct Captures {
 struct Capture {
     /// For plain submissions, with the stack size and the stream that it was made for. One graph's launches
     /// run in order, so sharing it would tie two streams together.
-    exec: Option<(GraphExec, usize, usize)>,
+    exec: Option<(GraphExec, usize, StreamKey)>,
     graph: Graph,
 }
 
@@ -34,6 +35,8 @@ pub(super) struct Known {
     pub(super) id: u64,
     pub(super) form: Form,
     used_at: u64,
+    /// The id of the green context that it was captured on, whose multiprocessors it runs on, or zero.
+    green: u64,
 }
 
 impl Captures {
@@ -45,9 +48,33 @@ impl Captures {
         Some(*known)
     }
 
+    /// Forgets `key` if it was captured for other multiprocessors than `stream`'s, and returns whether it stays.
+    #[inline]
+    pub(super) fn keep_if_suited(
+        &mut self,
+        stream: &Stream,
+        key: &[u8],
+        known: Known,
+    ) -> Result<bool> {
+        if known.green == stream.key().1 {
+            return Ok(true);
+        }
+        // An earlier step of the open sequence may still name the capture.
+        host_room(CALL, self.unkeyed.try_reserve(1))?;
+        self.unkeyed.push(known.id);
+        self.keys.remove(key);
+        Ok(false)
+    }
+
     /// Keeps `graph`, and gives its id. The key must be new.
     #[track_caller]
-    pub(super) fn insert(&mut self, key: Option<&[u8]>, graph: Graph, form: Form) -> Result<u64> {
+    pub(super) fn insert(
+        &mut self,
+        stream: &Stream,
+        key: Option<&[u8]>,
+        graph: Graph,
+        form: Form,
+    ) -> Result<u64> {
         let id = process::unique_id();
         host_room(CALL, self.all.try_reserve(1).and(self.unkeyed.try_reserve(1)))?;
         match key {
@@ -56,7 +83,8 @@ impl Captures {
                 host_room(CALL, self.keys.try_reserve(1).and(owned.try_reserve_exact(key.len())))?;
                 owned.extend_from_slice(key);
                 self.clock += 1;
-                self.keys.insert(owned, Known { id, form, used_at: self.clock });
+                self.keys
+                    .insert(owned, Known { id, form, used_at: self.clock, green: stream.key().1 });
             }
             None => self.unkeyed.push(id),
         }
@@ -109,7 +137,7 @@ impl Captures {
     pub(super) unsafe fn launch(&mut self, id: u64, stream: &Stream) -> Result<()> {
         let (Capture { exec, graph }, stack_size) = (self.get_mut(id), stack_size()?);
         // The old one goes first, since a graph that allocates may have only one.
-        let raw = stream.raw().addr();
+        let raw = stream.key();
         exec.take_if(|&mut (_, its_stack, its_stream)| stack_size < its_stack || raw != its_stream);
         let (exec, ..) = match exec {
             Some(exec) => exec,

@@ -14,6 +14,7 @@ use super::steps::{AllWork, Launch, Work, unpack};
 use super::submit::stack_size;
 use super::topology::{Style, Topology};
 use crate::graph::kernel_node;
+use crate::stream::StreamKey;
 use crate::{GraphExec, LaunchOptions, Node, Result, Stream};
 
 /// Shorter chains save less, and the device is idle for longer while a longer one is written.
@@ -35,7 +36,7 @@ pub(super) struct Chain {
     nodes: [Node; LENGTH],
     /// The ids of the kernels that its graph was built with, and of those that the nodes have now.
     kernels: [[u64; LENGTH]; 2],
-    stream: usize,
+    stream: StreamKey,
     stack_size: usize,
 }
 
@@ -82,7 +83,7 @@ impl Chains {
         ahead: usize,
         args: &mut Vec<*mut c_void>,
     ) -> Option<&mut GraphExec> {
-        let (raw, stack_size) = (stream.raw().addr(), stack_size().ok()?);
+        let (raw, stack_size) = (stream.key(), stack_size().ok()?);
         self.all.retain(|chain| chain.stack_size <= stack_size);
         if let Some(index) = self.all.iter().position(|chain| chain.stream == raw) {
             // SAFETY: the caller's promise.
@@ -124,7 +125,7 @@ impl Chain {
             let node = unsafe { topology.add(&parameters(launch, args), &LaunchOptions::NONE) }?;
             (nodes[index], ids[index]) = (Node::from_raw(node), launch.kernel.id);
         }
-        let (exec, stream) = (topology.instantiate()?, stream.raw().addr());
+        let (exec, stream) = (topology.instantiate()?, stream.key());
         Ok(Self { exec, nodes, kernels: [ids; 2], stream, stack_size })
     }
 

@@ -94,7 +94,7 @@ impl Batch {
         }
         // SAFETY: the caller's promise.
         let graph = unsafe { capture(stream, calls) }?;
-        self.add_capture(key, graph)
+        self.add_capture(stream, key, graph)
     }
 
     /// A library step for C, whose function can reach the batch. That is refused.
@@ -128,7 +128,7 @@ impl Batch {
             this.open.rewind(if was_discarded { Default::default() } else { before });
             refuse!(InvalidArgument, CALL, "{MISUSE}");
         }
-        this.add_capture(key, graph?)
+        this.add_capture(stream, key, graph?)
     }
 
     /// Adds what was captured for `key`, and returns whether that was all there is to do.
@@ -136,7 +136,11 @@ impl Batch {
     fn reuse(&mut self, stream: &Stream, key: Option<&[u8]>) -> Result<bool> {
         self.context.state().check(CALL, "batch")?;
         stream.require_context(CALL, "batch", &self.context)?;
-        let Some(known) = key.and_then(|key| self.captures.recall(key)) else { return Ok(false) };
+        let Some(key) = key else { return Ok(false) };
+        let Some(known) = self.captures.recall(key) else { return Ok(false) };
+        if !self.captures.keep_if_suited(stream, key, known)? {
+            return Ok(false);
+        }
         if known.form.allocates() {
             stream.refuse_capture(CALL, "a library step that allocates")?;
         }
@@ -148,7 +152,7 @@ impl Batch {
     }
 
     #[track_caller]
-    fn add_capture(&mut self, key: Option<&[u8]>, mut graph: Graph) -> Result<()> {
+    fn add_capture(&mut self, stream: &Stream, key: Option<&[u8]>, mut graph: Graph) -> Result<()> {
         let _scope = self.context.enter(CALL, "batch")?;
         self.stats.captures += 1;
         let nodes = graph.nodes()?;
@@ -174,7 +178,7 @@ impl Batch {
         }
         // Only strict mode captures a key that is known.
         let Some(known) = key.and_then(|key| self.captures.recall(key)) else {
-            let id = self.captures.insert(key, graph, form)?;
+            let id = self.captures.insert(stream, key, graph, form)?;
             return host_room(CALL, self.open.push_library(form, id));
         };
         let old = self.captures.graph_mut(known.id).nodes()?;

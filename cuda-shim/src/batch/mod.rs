@@ -27,6 +27,7 @@ use std::collections::TryReserveError;
 use std::ffi::c_void;
 use std::fmt;
 use std::panic::Location;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 
@@ -43,6 +44,7 @@ use crate::error::{host_room, refuse};
 use crate::kernel::Function;
 use crate::kernel::attribute_log::{self, Changed};
 use crate::memory::{FillPlan, bytes_to_copy};
+use crate::stream::Green;
 use crate::{
     Context, Error, ErrorKind, Event, Kernel, KernelArgs, LaunchConfig, LaunchOptions, Result,
     View, ViewMut,
@@ -95,6 +97,8 @@ pub struct Batch {
     last_miss: Option<Miss>,
     /// Whether a library step's function is running. Only C can reach the batch meanwhile.
     is_in_step: bool,
+    /// Those that its graphs run on. They come last, so that they outlive the graphs.
+    green_contexts: Vec<Arc<Green>>,
 }
 
 // SAFETY: the pointers in `args` are scratch, and are never followed after the call that wrote them.
@@ -147,6 +151,7 @@ impl Batch {
             stats: BatchStats::default(),
             last_miss: None,
             is_in_step: false,
+            green_contexts: Vec::new(),
         }
     }
 
@@ -311,11 +316,16 @@ impl Batch {
     }
 
     /// Marks the graphs whose kernels have had an attribute changed, so that they are built again.
+    #[inline(always)]
     fn follow_attributes(&mut self) {
-        let before = std::mem::replace(&mut self.attributes_at, attribute_log::now());
-        if before == self.attributes_at {
-            return;
+        if self.attributes_at != attribute_log::now() {
+            self.follow_changed_attributes();
         }
+    }
+
+    #[cold]
+    fn follow_changed_attributes(&mut self) {
+        let before = std::mem::replace(&mut self.attributes_at, attribute_log::now());
         for kernel in self.kernels.values() {
             let is_in = |shape: &[u64]| Sequence::kernel_ids(shape).any(|id| id == kernel.id);
             let changed = attribute_log::since(before, kernel.raw);

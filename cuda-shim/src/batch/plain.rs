@@ -6,19 +6,48 @@ use std::panic::Location;
 use cuda_sys::driver::*;
 
 use super::captures::Captures;
-use super::steps::{Work, unpack};
+use super::sequence::TAG_BITS;
+use super::steps::{Work, config_of, point_to_arguments, unpack};
 use super::{Batch, Miss, chain};
 use crate::{Result, Stream};
 
 impl Batch {
     /// # Safety
     /// As [`Self::submit`].
+    #[inline(always)]
     #[track_caller]
     pub(super) unsafe fn send_plain(&mut self, stream: &Stream, miss: Miss) -> Result<()> {
+        let Self { open, kernels, args, .. } = self;
+        if open.shape.len() >= chain::LENGTH
+            || miss == Miss::Strict
+            || !open.has_only_ordinary_launches()
+        {
+            // SAFETY: the caller's promise.
+            return unsafe { self.send_steps(stream, miss) };
+        }
+        // Nothing makes up for a short sequence's overhead, so the usual kind is read in one pass.
+        let mut values = &open.values[..];
+        for word in &open.shape {
+            let kernel = &kernels[&(word >> TAG_BITS)];
+            let (config, words) = (config_of(values), point_to_arguments(kernel, values, args));
+            values = &values[words..];
+            // SAFETY: the caller's promise. The arguments were recorded with the kernel's sizes.
+            unsafe { kernel.launch(stream, &config, args) }?;
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As [`Self::submit`].
+    #[inline(never)]
+    #[track_caller]
+    unsafe fn send_steps(&mut self, stream: &Stream, miss: Miss) -> Result<()> {
         // A launch needs no scope, which would cost a sequence of one about a twentieth of its time.
         let is_few_launches =
             self.open.shape.len() < chain::LENGTH && self.open.has_only_launches();
-        let _scope = if is_few_launches { None } else { Some(stream.enter(super::CALL)?) };
+        // SAFETY: the submission has just seen the context to be alive.
+        let _scope =
+            (!is_few_launches).then(|| unsafe { self.enter_for_graphs(stream) }).transpose()?;
         let Self { open, kernels, captures, chains, args, stats, .. } = self;
         let (mut all, mut index, length) = (open.work(kernels), 0, open.shape.len());
         let may_chain = length >= chain::LENGTH && !matches!(miss, Miss::Capturing | Miss::Strict);

@@ -9,6 +9,7 @@ use super::patcher::Patcher;
 use super::replay::{Replay, Submission};
 use super::sequence::copy_words;
 use super::topology::Style;
+use crate::stream::StreamKey;
 
 /// The most graphs that the device patches for one sequence, so that a restless one leaves room for others.
 pub(super) const DEVICE_GRAPHS: u8 = 3;
@@ -17,7 +18,7 @@ pub(super) const DEVICE_GRAPHS: u8 = 3;
 pub(super) struct Seen {
     pub(super) shape: Vec<u64>,
     /// One graph's launches run in order, so sharing it would tie two streams together.
-    stream: usize,
+    stream: StreamKey,
     /// Until it has, the fields below are untouched.
     has_repeated: bool,
     pub(super) replay: Option<Replay>,
@@ -42,30 +43,53 @@ pub(super) struct Retired {
 
 impl Batch {
     /// Brings the open sequence to the front of those seen, and returns whether it was among them.
-    pub(super) fn recall(&mut self, stream: usize) -> bool {
+    #[inline(always)]
+    pub(super) fn recall(&mut self, stream: StreamKey) -> bool {
         let shape = &self.open.shape;
         let glance = shape.first().map_or(0, |first| first.rotate_left(32) ^ shape.len() as u64);
-        let is_it = |seen: &Seen| seen.stream == stream && seen.shape == *shape;
-        let found = self.seen.iter().position(|(its, seen)| *its == glance && is_it(seen));
-        let has_room = self.seen.len() < self.options.sequences;
-        if found.is_none() && has_room && self.seen.try_reserve(1).is_ok() {
-            self.seen.push(Default::default());
+        // One pass both searches and moves each entry back, up to the one that is found or else the last.
+        let Some((front, rest)) = self.seen.split_first_mut() else {
+            return self.remember(glance, stream);
+        };
+        let is_it = |(its, seen): &(u64, Box<Seen>)| {
+            *its == glance && seen.stream == stream && seen.shape == *shape
+        };
+        let mut rest = rest.iter_mut();
+        while !is_it(front) {
+            match rest.next() {
+                Some(next) => mem::swap(front, next),
+                None => return self.remember(glance, stream),
+            }
         }
-        let Some(index) = found.or(self.seen.len().checked_sub(1)) else { return false };
-        let entry = self.seen.remove(index);
-        self.seen.insert(0, entry);
-        if found.is_none() {
-            let (its, front) = &mut self.seen[0];
+        front.1.has_repeated = true;
+        true
+    }
+
+    /// Makes the open sequence the front one, which is now the least recently used. Returns false.
+    #[inline(always)]
+    fn remember(&mut self, glance: u64, stream: StreamKey) -> bool {
+        if self.seen.len() < self.options.sequences {
+            self.add_place();
+        }
+        if let Some((its, front)) = self.seen.first_mut() {
             if front.has_repeated {
-                front.retire(&mut self.retired, &mut self.budget);
-                **front = Seen { shape: mem::take(&mut front.shape), ..Seen::default() };
+                front.forget(&mut self.retired, &mut self.budget);
             }
             // With no room it stays empty, which no sequence with work matches.
-            let _ = copy_words(&mut front.shape, shape);
+            let _ = copy_words(&mut front.shape, &self.open.shape);
             (*its, front.stream) = (glance, stream);
         }
-        self.seen[0].1.has_repeated = found.is_some();
-        found.is_some()
+        false
+    }
+
+    /// Sends the front sequence to the back, and puts an empty one in its place.
+    #[cold]
+    fn add_place(&mut self) {
+        if self.seen.try_reserve(1).is_ok() {
+            let last = self.seen.len();
+            self.seen.push(Default::default());
+            self.seen.swap(0, last);
+        }
     }
 }
 
@@ -75,6 +99,12 @@ impl Seen {
         let must_wait = self.replay.is_none() && !budget.allows_a_graph_after(steps, self.waited);
         self.waited += if must_wait { steps as u64 } else { 0 };
         must_wait
+    }
+
+    /// Makes the place ready for another sequence.
+    fn forget(&mut self, retired: &mut Vec<Retired>, budget: &mut Budget) {
+        self.retire(retired, budget);
+        *self = Self { shape: mem::take(&mut self.shape), ..Self::default() };
     }
 
     /// Lets go of the graph, without waiting for the GPU.

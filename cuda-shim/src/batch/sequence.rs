@@ -325,6 +325,7 @@ impl Sequence {
 }
 
 /// Makes `to` a copy of `from`, unless the host has no room for it.
+#[inline]
 pub(super) fn copy_words(to: &mut Vec<u64>, from: &[u64]) -> Result<(), TryReserveError> {
     to.clear();
     to.try_reserve_exact(from.len())?;

@@ -77,6 +77,12 @@ impl Sequence {
         })
     }
 
+    /// Whether it is launches with no options, and nothing else.
+    #[inline]
+    pub(super) fn has_only_ordinary_launches(&self) -> bool {
+        self.shape.iter().all(|&word| split(word).0 == LAUNCH)
+    }
+
     pub(super) fn has_only_launches(&self) -> bool {
         self.shape
             .iter()
@@ -250,7 +256,23 @@ pub(super) fn unpack(
     values: &[u64],
     args: &mut Vec<*mut c_void>,
 ) -> LaunchConfig {
-    args.clear();
-    args.extend(arguments(kernel, values).map(|argument| argument.as_ptr().cast_mut().cast()));
+    point_to_arguments(kernel, values, args);
     config_of(values)
+}
+
+/// Puts a pointer to each argument of the launch that `values` start with in `args`, and returns how
+/// many words the launch takes.
+#[inline(always)]
+pub(super) fn point_to_arguments(
+    kernel: &Function,
+    values: &[u64],
+    args: &mut Vec<*mut c_void>,
+) -> usize {
+    let mut words = CONFIG_WORDS;
+    args.clear();
+    for size in kernel.sizes.as_deref().unwrap_or_default() {
+        args.push(values.as_ptr().wrapping_add(words).cast_mut().cast());
+        words += size.div_ceil(8);
+    }
+    words
 }

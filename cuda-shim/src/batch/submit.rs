@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::mem;
+use std::sync::Arc;
 
 use cuda_sys::driver::{CU_LIMIT_STACK_SIZE, cuCtxGetLimit};
 
@@ -13,7 +14,8 @@ use super::sequence::{Sequence, copy_words};
 use super::steps::Work;
 use super::{Batch, CALL, KNOWN, Miss, Patching, patch_table};
 use crate::context::scope::Scope;
-use crate::error::refuse;
+use crate::error::{host_room, refuse};
+use crate::stream::Turn;
 use crate::{CaptureStatus, Result, Status, Stream};
 
 /// The current context's stack size. A graph faults if that has been lowered since it was built.
@@ -70,13 +72,13 @@ impl Batch {
         } else if stream.state().is_strict() {
             // A graph's fault could not name its kernel.
             Miss::Strict
-        } else if !self.recall(stream.raw().addr()) {
+        } else if !self.recall(stream.key()) {
             Miss::NewSequence
         } else if self.seen[0].1.must_wait(&self.budget, self.open.shape.len()) {
             Miss::Unprofitable
         } else {
             // SAFETY: the context has just been seen to be alive.
-            let _scope = unsafe { Scope::new(self.context.raw()) }?;
+            let _scope = unsafe { self.enter_for_graphs(stream) }?;
             // SAFETY: the caller's promise, and the scope holds the context.
             let miss = unsafe { self.refresh(stream, stack_size()?) };
             self.last_miss = miss;
@@ -93,11 +95,34 @@ impl Batch {
         unsafe { self.send_plain(stream, miss) }
     }
 
+    /// Makes the context current that `stream`'s graphs are built and patched in. A kernel node runs on
+    /// the multiprocessors of that context, whichever stream launches it.
+    ///
+    /// # Safety
+    /// The stream's context is alive.
+    #[track_caller]
+    pub(super) unsafe fn enter_for_graphs<'a>(
+        &mut self,
+        stream: &'a Stream,
+    ) -> Result<(Scope, Turn<'a>)> {
+        let Some(green) = stream.green() else {
+            // SAFETY: the caller's promise.
+            return Ok((unsafe { Scope::new(self.context.raw()) }?, None));
+        };
+        if !self.green_contexts.iter().any(|known| known.id == green.id) {
+            host_room(CALL, self.green_contexts.try_reserve(1))?;
+            self.green_contexts.push(Arc::clone(green));
+        }
+        // SAFETY: a stream's green context lives as long as the stream.
+        unsafe { green.enter() }.map(|(scope, turn)| (scope, Some(turn)))
+    }
+
     /// Brings the front sequence's graph up to date, or leaves it with none, and says why unless that is a replay.
     /// If the driver won't make a graph, plain launches either work or say why not, so its error is not kept.
     ///
     /// # Safety
     /// As [`Replay::build`], after [`Self::recall`] has found the open sequence.
+    #[inline(never)]
     unsafe fn refresh(&mut self, stream: &Stream, stack_size: usize) -> Option<Miss> {
         let Self { open, seen, retired, captures, budget, options, kernels, args, stats, .. } =
             self;

@@ -11,7 +11,10 @@ use super::patcher::Patcher;
 use crate::error::{call, host_room};
 use crate::handle::{Kind, Owner};
 use crate::kernel::write_attributes;
-use crate::{Context, Dim3, Graph, GraphExec, LaunchOptions, Node, Result, driver_version};
+use crate::{
+    Context, Dim3, Graph, GraphExec, InstantiateOptions, LaunchOptions, Node, Result,
+    driver_version,
+};
 
 /// Beyond this many ends, a join is one empty node, not an edge from each to every next step.
 /// The empty node is the slower to launch, but the edges grow with the square.
@@ -240,7 +243,8 @@ impl Topology {
             // SAFETY: a tie is two kernel nodes of this graph, and `small_grid` has allowed it.
             unsafe { self.add_edge(tie, TIE) }?;
         }
-        let heed = CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY.0.into();
-        self.graph.instantiate_by_flags(self.usual_priority.map_or(0, |_| heed))
+        let options = InstantiateOptions::new();
+        self.graph
+            .instantiate_with(self.usual_priority.map_or(options, |_| options.use_node_priority()))
     }
 }

@@ -1,7 +1,9 @@
 //! Contexts.
 
+mod belongings;
 mod guard;
 mod lifetime;
+mod limits;
 mod primary;
 mod registry;
 mod releases;
@@ -15,6 +17,7 @@ use std::{fmt, ptr};
 
 use cuda_sys::driver::*;
 
+use self::belongings::Belongings;
 pub use self::guard::ContextGuard;
 pub(crate) use self::lifetime::Doomed;
 use self::lifetime::DoomedHandles;
@@ -41,6 +44,8 @@ pub struct Context {
 struct Shared {
     state: &'static State,
     device: Device,
+    /// They are released before the retain is.
+    belongings: Belongings,
     retain: Option<Retain>,
     releases: Releases,
     doomed: Mutex<DoomedHandles>,
@@ -51,7 +56,7 @@ struct Shared {
 impl Shared {
     fn new(state: &'static State, device: Device, retain: Option<Retain>) -> Self {
         let (releases, doomed, listed) = (Releases::new(), Mutex::default(), Mutex::default());
-        Self { state, device, retain, releases, doomed, listed }
+        Self { state, device, belongings: Belongings::of(state), retain, releases, doomed, listed }
     }
 }
 
@@ -181,7 +186,7 @@ impl Context {
         Self { state: shared.state, shared }
     }
 
-    fn is_primary_of(&self, device: Device) -> bool {
+    pub(crate) fn is_primary_of(&self, device: Device) -> bool {
         self.shared.retain.is_some() && self.device() == device
     }
 

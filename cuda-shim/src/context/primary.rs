@@ -1,7 +1,7 @@
 //! The calls of a device that need its primary context.
 
 use super::{Context, registry};
-use crate::device::Device;
+use crate::device::{Device, Feature};
 use crate::error::{Result, call};
 
 impl Device {
@@ -16,6 +16,19 @@ impl Device {
         // SAFETY: the pointers are to locals.
         unsafe { call!(cuMemGetInfo(&mut free, &mut total)) }?;
         Ok(free)
+    }
+
+    /// Gives the device back the memory that graphs have allocated and no longer use. The driver keeps it
+    /// for their next launches otherwise, even once they are destroyed.
+    #[doc(alias = "cuDeviceGraphMemTrim")]
+    #[track_caller]
+    pub fn trim_graph_memory(self) -> Result<()> {
+        const CALL: &str = "cuDeviceGraphMemTrim";
+        let context = self.primary_context()?;
+        let _scope = context.enter(CALL, "context")?;
+        self.require(Feature::Pools, CALL)?;
+        // SAFETY: the call takes no pointer, and frees nothing that is in use.
+        unsafe { call!(cuDeviceGraphMemTrim(self.raw())) }
     }
 
     /// Retains the primary context, without making it current.

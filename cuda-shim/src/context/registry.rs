@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use cuda_sys::driver::*;
 
+use super::belongings::RESETTING;
 use super::releases::{self, PutOff, Releases, Waits};
 use super::scope::{Bound, Relaxed};
 use super::state::{Life, State};
@@ -153,6 +154,7 @@ pub(super) unsafe fn reset(device: Device) -> Result<()> {
             // SAFETY: the context is alive, nobody uses it, and no release is under way.
             unsafe { context.end_life() }?;
         }
+        let _resetting = RESETTING.write().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the caller's promise.
         unsafe { call!(cuDevicePrimaryCtxReset(device.raw())) }?;
     }

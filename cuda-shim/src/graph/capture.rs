@@ -6,7 +6,9 @@ use cuda_sys::driver::*;
 
 use super::{Graph, Node};
 use crate::error::{call, refuse};
-use crate::{Result, Status, Stream};
+use crate::handle::{Kind, Owner};
+use crate::memory::CapturedMemory;
+use crate::{ErrorKind, Result, Status, Stream};
 
 /// Whether a stream is capturing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -96,9 +98,13 @@ impl Stream {
     /// one, and this one must wait for it in turn before the end.
     ///
     /// # Safety
-    /// A graph keeps nothing alive. The caller keeps every buffer, host slice and kernel that the
-    /// captured work uses for as long as it makes any call on the graph, other than dropping it.
-    /// While a stream is in the capture, only one thread at a time uses it.
+    /// A graph keeps nothing alive. The caller keeps every buffer, host slice, kernel and external event
+    /// that the captured work uses for as long as it makes any call on the graph, other than dropping it,
+    /// and likewise the green context of a stream that joins. Only a buffer that is allocated in the
+    /// capture may be dropped in it.
+    ///
+    /// While a stream is in the capture, only one thread at a time uses it. Dropping a buffer that it
+    /// allocated in the capture is a use.
     #[doc(alias = "cuStreamBeginCapture")]
     #[track_caller]
     pub unsafe fn begin_capture(&self, mode: CaptureMode) -> Result<()> {
@@ -130,18 +136,29 @@ impl Stream {
     pub fn end_capture(&self) -> Result<Graph> {
         let _scope = self.enter("cuStreamEndCapture")?;
         let mut raw = ptr::null_mut();
-        // SAFETY: the stream is alive, and the pointer is to a local.
-        let ended = unsafe { call!(cuStreamEndCapture(self.raw(), &mut raw)) };
+        // SAFETY: the stream is alive, the scope holds its context, and the pointer is to a local.
+        let (outliving, ended) = unsafe {
+            (CapturedMemory::outliving(self)?, call!(cuStreamEndCapture(self.raw(), &mut raw)))
+        };
         self.timeline().end_capture();
-        match ended {
-            Err(error) if error.is(CUDA_ERROR_ILLEGAL_STATE) => {
-                Err(error.because("the stream is not capturing"))
+        ended.map_err(|error| match error.kind() {
+            ErrorKind::Driver(CUDA_ERROR_ILLEGAL_STATE) => {
+                error.because("the stream is not capturing")
             }
-            Err(error) if error.is(CUDA_ERROR_STREAM_CAPTURE_UNJOINED) => Err(error
-                .because("a stream joined the capture, and this one never waited for its work")),
-            // SAFETY: the new graph is ours alone, and whoever began the capture vouched for it.
-            result => result.map(|()| unsafe { Graph::from_raw(self.context(), raw) }),
+            ErrorKind::Driver(CUDA_ERROR_STREAM_CAPTURE_UNJOINED) => error.because(
+                "a stream joined the capture, and this one never waited for its work; a buffer's \
+                 drop counts as work on the stream that allocated it",
+            ),
+            _ => error,
+        })?;
+        // SAFETY: the new graph is ours alone, and whoever began the capture vouched for it.
+        let mut owner = unsafe { Owner::new(self.context(), Kind::Graph, raw as u64) };
+        if let Some(green) = self.green() {
+            owner = owner.outlived_by(green.clone());
         }
+        let graph = Graph::assemble(owner);
+        outliving.iter().for_each(|memory| memory.keep(&graph.0.owner));
+        Ok(graph)
     }
 
     /// The node that the stream's latest captured call made, to update later.

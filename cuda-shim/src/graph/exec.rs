@@ -8,13 +8,13 @@ use cuda_sys::driver::*;
 use super::{Graph, Node};
 use crate::error::{call, refuse};
 use crate::handle::{Close, Owner, adoption_calls, handle_calls};
-use crate::{Kernel, KernelArgs, LaunchConfig, Result, Status, Stream};
+use crate::{Error, Kernel, KernelArgs, LaunchConfig, Result, Status, Stream};
 
 /// An instantiated [`Graph`]. It may be updated or dropped while earlier launches still run.
 pub struct GraphExec {
     owner: Owner,
     /// The graph that it was made from, and that graph's nodes, sorted.
-    source: Option<(Graph, Vec<Node>)>,
+    pub(super) source: Option<(Graph, Vec<Node>)>,
 }
 
 handle_calls! {
@@ -59,31 +59,6 @@ pub enum Refusal {
     Other,
 }
 
-impl Graph {
-    /// Makes the graph ready to launch.
-    #[doc(alias = "cuGraphInstantiate")]
-    #[track_caller]
-    pub fn instantiate(&mut self) -> Result<GraphExec> {
-        self.instantiate_by_flags(0)
-    }
-
-    #[track_caller]
-    pub(crate) fn instantiate_by_flags(&mut self, flags: u64) -> Result<GraphExec> {
-        let _scope = self.context().enter("cuGraphInstantiate", "graph")?;
-        let _turn = self.lock();
-        let mut raw = ptr::null_mut();
-        // SAFETY: the graph is alive and locked, and the new executable is ours alone.
-        let (mut exec, mut nodes) = unsafe {
-            let nodes = self.list_nodes()?;
-            call!(cuGraphInstantiate(&mut raw, self.raw(), flags))?;
-            (GraphExec::from_raw(self.context(), raw), nodes)
-        };
-        nodes.sort_unstable();
-        exec.source = Some((self.share(), nodes));
-        Ok(exec)
-    }
-}
-
 impl GraphExec {
     fn assemble(owner: Owner) -> Self {
         Self { owner, source: None }
@@ -122,8 +97,23 @@ impl GraphExec {
     pub unsafe fn launch(&mut self, stream: &Stream) -> Result<()> {
         let (exec, uses) = (self.raw(), [("graph", self.context().state())]);
         // SAFETY: the caller's promise, and `enqueue` checks that both are alive.
-        stream.enqueue("cuGraphLaunch", uses, move |raw| unsafe { cuGraphLaunch(exec, raw) })?;
+        let launch = move |raw| unsafe { cuGraphLaunch(exec, raw) };
+        stream.enqueue("cuGraphLaunch", uses, launch).map_err(|error| self.explain(error))?;
         stream.wait_if_strict()
+    }
+
+    #[cold]
+    fn explain(&self, error: Error) -> Error {
+        let Some((source, nodes)) = &self.source else { return error };
+        let _turn = source.lock();
+        // SAFETY: the nodes' graph is alive and locked.
+        match error.is(CUDA_ERROR_INVALID_VALUE) && unsafe { super::allocates(nodes) } {
+            true => error.because(
+                "the graph allocates, and memory from its last launch may not have been freed; drop every \
+                 buffer within the capture that allocates it, or instantiate with auto-free on launch",
+            ),
+            false => error,
+        }
     }
 
     /// Makes later launches do the work of `graph`, which has the same shape as the original.

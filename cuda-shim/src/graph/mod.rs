@@ -2,6 +2,8 @@
 
 mod capture;
 mod exec;
+mod instantiate;
+mod kept;
 
 use std::path::Path;
 use std::ptr;
@@ -13,6 +15,7 @@ pub use self::capture::{CaptureMode, CaptureStatus};
 #[cfg(feature = "batch")]
 pub(crate) use self::exec::kernel_node;
 pub use self::exec::{GraphExec, Refusal, Update};
+pub use self::instantiate::InstantiateOptions;
 use crate::Result;
 use crate::error::{c_string, call, host_room};
 use crate::handle::{Owner, adoption_calls, handle_calls};
@@ -73,6 +76,15 @@ impl Node {
         unsafe { call!(cuGraphNodeGetType(self.raw(), &mut kind)) }?;
         Ok(kind)
     }
+}
+
+/// Whether any of `nodes` allocates memory.
+///
+/// # Safety
+/// As [`Node::kind`].
+unsafe fn allocates(nodes: &[Node]) -> bool {
+    // SAFETY: the caller's promise.
+    nodes.iter().any(|node| matches!(unsafe { node.kind() }, Ok(CU_GRAPH_NODE_TYPE_MEM_ALLOC)))
 }
 
 impl Graph {

@@ -70,7 +70,9 @@ macro_rules! kinds {
 kinds! {
     Stream:           cuStreamDestroy,     Waits::Never, AtReset::Destroyed;
     Event:            cuEventDestroy,      Waits::Never, AtReset::Destroyed;
-    GreenContext:     cuGreenCtxDestroy,   Waits::Maybe, AtReset::ReleaseFirst(2);
+    /// A stream of a green context, which it must not outlive.
+    GreenStream:      cuStreamDestroy,     Waits::Never, AtReset::ReleaseFirst(2);
+    GreenContext:     cuGreenCtxDestroy,   Waits::Maybe, AtReset::ReleaseFirst(3);
     Module:           cuModuleUnload,      Waits::Maybe, AtReset::Destroyed;
     Graph:            cuGraphDestroy,      Waits::Maybe, AtReset::Survives;
     GraphExec:        cuGraphExecDestroy,  Waits::Maybe, AtReset::ReleaseFirst(0);

@@ -6,4 +6,4 @@ mod owner;
 
 pub(crate) use self::calls::{adoption_calls, handle_calls};
 pub(crate) use self::kinds::{Kind, Span};
-pub(crate) use self::owner::{Close, Later, Owner};
+pub(crate) use self::owner::{Close, Later, Owner, Ready, When, is_default_stream};

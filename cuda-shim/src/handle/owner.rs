@@ -18,20 +18,39 @@ pub(crate) struct Owner {
     context: Context,
     raw: u64,
     duty: Duty,
-    /// Waits for the work that still uses the handle.
-    wait: Option<Wait>,
+    /// Makes the release come after the work that still uses the handle.
+    prepare: Option<Prepare>,
     given_up: AtomicBool,
     /// What the handle depends on. It is dropped after the release, however late that is made.
     parent: Option<Arc<dyn Send + Sync>>,
 }
 
-type Wait = Box<dyn Fn() -> Result<(), Later> + Send + Sync>;
+type Prepare = Box<dyn Fn(When) -> Result<Ready, Later> + Send + Sync>;
+
+/// When a release that is being prepared will take effect.
+#[derive(Clone, Copy)]
+pub(crate) enum When {
+    Now,
+    InOrderOf(CUstream),
+    /// At once, and a reset has finished all work.
+    AfterReset,
+}
+
+/// What preparing a release has found.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ready {
+    Yes,
+    /// The stream is capturing, and the release belongs in that capture.
+    InCapture,
+    /// There is nothing to release.
+    Nothing,
+}
 
 enum Duty {
     Nothing,
     Release(Kind),
-    /// Free pool memory in this stream's order.
-    FreeOn(Arc<Owner>),
+    /// Free pool memory in this stream's order. If it is the per-thread stream, it is this thread's.
+    FreeOn(Arc<Owner>, u64),
     /// Drop a value that keeps the memory alive, which may run a user's code.
     Drop(Box<dyn Send + Sync>),
 }
@@ -42,6 +61,7 @@ pub(crate) struct Later;
 impl Owner {
     /// # Safety
     /// `raw` is a live handle of this kind, belongs to `context`, and is released by nobody else.
+    #[inline]
     pub(crate) unsafe fn new(context: &Context, kind: Kind, raw: u64) -> Self {
         let mut owner = Self::borrowed(context, raw);
         owner.duty = Duty::Release(kind);
@@ -52,9 +72,10 @@ impl Owner {
     }
 
     /// Keeps the context alive, and releases nothing.
+    #[inline]
     pub(crate) fn borrowed(context: &Context, raw: u64) -> Self {
         let (context, given_up) = (context.clone(), AtomicBool::new(false));
-        Self { context, raw, duty: Duty::Nothing, wait: None, given_up, parent: None }
+        Self { context, raw, duty: Duty::Nothing, prepare: None, given_up, parent: None }
     }
 
     #[inline]
@@ -85,17 +106,21 @@ impl Owner {
 
     /// Makes pool memory be freed in the order of `stream`, which is of the same context.
     pub(crate) fn free_on(&mut self, stream: &Arc<Owner>) {
-        if let Duty::Release(Kind::PoolMemory) | Duty::FreeOn(_) = self.duty {
-            self.duty = Duty::FreeOn(Arc::clone(stream));
+        if let Duty::Release(Kind::PoolMemory) | Duty::FreeOn(..) = self.duty {
+            self.duty = Duty::FreeOn(Arc::clone(stream), process::thread_id());
         }
     }
 
-    /// Makes the release call `wait` first, unless a reset has finished all work.
-    pub(crate) fn wait_first(
+    /// Makes the release call `prepare` first. Unless the context has been reset, it is then current.
+    pub(crate) fn prepare_with(
         &mut self,
-        wait: impl Fn() -> Result<(), Later> + Send + Sync + 'static,
+        prepare: impl Fn(When) -> Result<Ready, Later> + Send + Sync + 'static,
     ) {
-        self.wait = Some(Box::new(wait));
+        self.prepare = Some(Box::new(prepare));
+    }
+
+    fn prepare(&self, when: When) -> Result<Ready, Later> {
+        self.prepare.as_ref().map_or(Ok(Ready::Yes), |prepare| prepare(when))
     }
 
     /// Leaves the release to the caller, who gets the context to keep the handle valid.
@@ -136,7 +161,7 @@ impl Owner {
         let Ok(result) = self.release_now() else {
             let waits = match self.duty {
                 Duty::Release(kind) => kind.row().waits,
-                Duty::Nothing | Duty::FreeOn(_) => Waits::Never,
+                Duty::Nothing | Duty::FreeOn(..) => Waits::Never,
                 Duty::Drop(_) => Waits::Maybe,
             };
             let later = self.take();
@@ -177,26 +202,49 @@ impl Owner {
     /// # Safety
     /// The context is not reset meanwhile. After `Ok`, the handle is not used again.
     unsafe fn release_alive(&self) -> Result<Result<(), Failure>, Later> {
+        let stream = match &self.duty {
+            Duty::FreeOn(stream, thread) => Some(reach(stream.raw as CUstream, *thread)),
+            Duty::Nothing | Duty::Release(_) | Duty::Drop(_) => None,
+        };
+        // A framework frees after every operation, so the usual case makes no context current.
+        if let (Some(stream), None) = (stream.filter(|&it| !is_default_stream(it)), &self.prepare) {
+            let _relaxed = twice(Relaxed::new);
+            // SAFETY: the caller's promise, and the stream is alive, since its owner is held.
+            match unsafe { self.free_unless_capturing(stream) } {
+                // Some other context has been reset, and is still current.
+                Ok(Err(Failure { status: CUDA_ERROR_CONTEXT_IS_DESTROYED, .. })) => {}
+                result => return result,
+            }
+        }
         // SAFETY: the context is alive. A release is worth trying even with no scope.
         let _scope = twice(|| unsafe { Scope::new(self.context.raw()) });
-        if let Some(wait) = &self.wait {
-            wait()?;
-        }
+        let ready = self.prepare(stream.map_or(When::Now, When::InOrderOf))?;
         if let Some(doomed) = self.doomed() {
             self.context.doomed().remove(&doomed);
         }
         // SAFETY: the handle is as live as its context, and so is the stream, whose owner is held.
         unsafe {
-            match &self.duty {
-                Duty::Nothing | Duty::Drop(_) => Ok(Ok(())),
-                Duty::Release(kind) => Ok(self.call(*kind)),
-                Duty::FreeOn(stream) => {
-                    let (stream, _no_capture) = (stream.raw as _, self.context.hold_back_capture());
-                    match twice(|| is_capturing(stream)) {
-                        Ok(true) => Err(Later),
-                        Ok(false) | Err(_) => Ok(attempt!(cuMemFreeAsync(self.raw, stream))),
-                    }
+            match (ready, stream, &self.duty) {
+                (Ready::Nothing, ..) => Ok(Ok(())),
+                (Ready::InCapture, Some(stream), _) => {
+                    Ok(attempt!(cuMemFreeAsync(self.raw, stream)))
                 }
+                (Ready::Yes, Some(stream), _) => self.free_unless_capturing(stream),
+                (_, None, Duty::Release(kind)) => Ok(self.call(*kind)),
+                (_, None, Duty::Nothing | Duty::FreeOn(..) | Duty::Drop(_)) => Ok(Ok(())),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As [`Self::release_alive`]. `stream` is alive, and a default stream's context is current.
+    unsafe fn free_unless_capturing(&self, stream: CUstream) -> Result<Result<(), Failure>, Later> {
+        let _no_capture = self.context.hold_back_capture();
+        // SAFETY: the caller's promise.
+        unsafe {
+            match twice(|| is_capturing(stream)) {
+                Ok(true) => Err(Later),
+                Ok(false) | Err(_) => Ok(attempt!(cuMemFreeAsync(self.raw, stream))),
             }
         }
     }
@@ -206,11 +254,12 @@ impl Owner {
     unsafe fn release_after_reset(&self) -> Result<Result<(), Failure>, Later> {
         let kind = match self.duty {
             Duty::Release(kind) => kind,
-            Duty::FreeOn(_) => Kind::PoolMemory,
+            Duty::FreeOn(..) => Kind::PoolMemory,
             Duty::Nothing | Duty::Drop(_) => return Ok(Ok(())),
         };
         match kind.row().at_reset {
             AtReset::Destroyed | AtReset::ReleaseFirst(_) => Ok(Ok(())),
+            AtReset::Survives if self.prepare(When::AfterReset)? == Ready::Nothing => Ok(Ok(())),
             AtReset::Survives => {
                 let _relaxed = Relaxed::new();
                 // SAFETY: the handle has survived the reset, which finished all work on it.
@@ -259,6 +308,22 @@ impl Close for Arc<Owner> {
             Some(owner) => owner.close(),
             None => Ok(()),
         }
+    }
+}
+
+/// Whether a handle stands for one of the current context's default streams.
+#[inline]
+pub(crate) fn is_default_stream(raw: CUstream) -> bool {
+    raw.is_null() || raw == CU_STREAM_LEGACY || raw == CU_STREAM_PER_THREAD
+}
+
+/// A stream whose work, queued by this thread, follows that which `thread` has queued on `stream`. One thread
+/// can't reach another's per-thread stream, but the legacy stream waits for them all.
+fn reach(stream: CUstream, thread: u64) -> CUstream {
+    if stream == CU_STREAM_PER_THREAD && thread != process::thread_id() {
+        CU_STREAM_LEGACY
+    } else {
+        stream
     }
 }
 

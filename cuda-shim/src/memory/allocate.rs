@@ -14,7 +14,10 @@ use crate::{Context, Device, Error, Feature, Result, Stream};
 /// How to allocate pinned memory. See [`Buffer::pinned_with`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
-pub struct PinnedOptions(u32);
+pub struct PinnedOptions {
+    flags: u32,
+    unzeroed: bool,
+}
 
 impl PinnedOptions {
     /// Cached memory, pinned for one context.
@@ -24,12 +27,17 @@ impl PinnedOptions {
 
     /// Pins the memory for every context.
     pub fn portable(self) -> Self {
-        Self(self.0 | CU_MEMHOSTALLOC_PORTABLE)
+        Self { flags: self.flags | CU_MEMHOSTALLOC_PORTABLE, ..self }
     }
 
     /// Uncached memory, for data that the host only writes: reading it there is very slow.
     pub fn write_combined(self) -> Self {
-        Self(self.0 | CU_MEMHOSTALLOC_WRITECOMBINED)
+        Self { flags: self.flags | CU_MEMHOSTALLOC_WRITECOMBINED, ..self }
+    }
+
+    /// Leaves the memory with whatever it held before, which saves writing all of it once.
+    pub fn unzeroed(self) -> Self {
+        Self { unzeroed: true, ..self }
     }
 }
 
@@ -85,10 +93,13 @@ impl<T: Pod> Buffer<T> {
         // SAFETY: the pointer is to a local, and the `size` new bytes are ours alone.
         unsafe {
             if size != 0 {
-                let flags = options.0 | CU_MEMHOSTALLOC_DEVICEMAP;
+                let flags = options.flags | CU_MEMHOSTALLOC_DEVICEMAP;
                 call!(cuMemHostAlloc(&mut host, size, flags))
                     .map_err(|error| cannot_pin(error, size))?;
-                host.cast::<u8>().write_bytes(0, size);
+                // Either way the bytes have values: they are mapped pages, and no compiler's scratch.
+                if !options.unzeroed {
+                    host.cast::<u8>().write_bytes(0, size);
+                }
             }
             Self::own(
                 context,
@@ -163,6 +174,7 @@ impl<T: Pod> Buffer<T> {
 
     /// # Safety
     /// `address` is zero, or holds `len` elements from `allocator` that nobody else releases.
+    #[inline]
     pub(super) unsafe fn own(
         context: &Context,
         address: u64,
@@ -228,7 +240,7 @@ pub(crate) fn out_of_memory(error: Error, size: usize, device: Device) -> Error 
     }
 }
 
-fn cannot_pin(error: Error, size: usize) -> Error {
+pub(super) fn cannot_pin(error: Error, size: usize) -> Error {
     if !error.is(CUDA_ERROR_OUT_OF_MEMORY) {
         return error;
     }

@@ -18,13 +18,13 @@ use crate::{Context, Device, Feature, Result, Stream, process};
 /// | Kind | Made by |
 /// |---|---|
 /// | device | [`device`](Self::device), [`from_slice`](Self::from_slice), [`pitched`](Self::pitched) |
-/// | stream-ordered | [`pooled`](Self::pooled), [`pooled_in`](Self::pooled_in) |
+/// | stream-ordered | [`new`](Self::new), [`zeros`](Self::zeros), [`from_slice_staged`](Self::from_slice_staged), [`try_clone`](Self::try_clone) |
 /// | pinned host | [`pinned`](Self::pinned), [`mapped`](Self::mapped), [`register`](Self::register) |
 /// | managed | [`managed`](Self::managed) |
 /// | other code's | [`borrow_raw`](Self::borrow_raw), [`open_ipc`](Self::open_ipc) |
 ///
-/// A drop waits for the safe work that is still queued for the buffer. Wait for `unsafe` work, such as
-/// a launch, yourself.
+/// A drop comes after the safe work that is still queued for the buffer. For a stream-ordered buffer its
+/// stream waits for that, and for any other the host. Order `unsafe` work, such as a launch, yourself.
 pub struct Buffer<T> {
     /// Null when the buffer holds no bytes.
     pub(super) start: *mut T,
@@ -44,6 +44,7 @@ const ALIGNMENT: usize = 256;
 impl<T: Pod> Buffer<T> {
     /// # Safety
     /// `len` elements at `address` live at `location` for as long as `owner` does.
+    #[inline]
     pub(super) unsafe fn assemble(
         address: u64,
         len: usize,
@@ -165,6 +166,7 @@ impl<T: Pod> Buffer<T> {
     }
 
     /// Copies `host`, of the same length, into the buffer in `stream`'s order, and waits.
+    /// [`Stream::upload_staged`] does not wait.
     #[doc(alias = "cuMemcpyHtoD")]
     #[track_caller]
     pub fn upload(&mut self, stream: &Stream, host: &[T]) -> Result<()> {

@@ -64,8 +64,8 @@ impl Stream {
         slow_path(move || self.dispatch_bound(CALL, uses, copy)?.check(CALL))
     }
 
-    /// [`Self::copy_async`] where it is safe: between [`Buffer::device`](super::Buffer::device)
-    /// buffers of this stream's context. Others are refused.
+    /// [`Self::copy_async`] where it is safe: between device buffers of this stream's context that own their
+    /// memory, be they plain, stream-ordered or growing. Others are refused.
     ///
     /// It runs after earlier safe calls on the buffers, and before later ones and their drops, on any
     /// stream. Two reads of one buffer don't wait for each other.
@@ -78,13 +78,13 @@ impl Stream {
         from: impl Into<View<'b, T>>,
     ) -> Result<()> {
         let (to, from) = (to.into(), from.into());
-        let (touches, size) = (touches(&to, &from), common_size(&to, &from)?);
-        // Each plain device buffer owns its memory, so two of them can't overlap.
+        let (touches, size) = (touches(&to, &from), common_size(CALL, &to, &from)?);
+        // Each such buffer owns its memory, so two of them can't overlap.
         if std::ptr::eq(to.view.origin, from.origin) {
             require_apart(to.view.address(), from.address(), size)?;
         }
         let (to, from) = (to.view.address(), from.address());
-        // SAFETY: the host can't reach either side, and the drop of either waits.
+        // SAFETY: the host can't reach either side, and the drop of either comes after this.
         self.on_device(CALL, touches, move |raw| unsafe { cuMemcpyAsync(to, from, size, raw) })
     }
 }
@@ -109,7 +109,7 @@ fn needs_context(to: &Origin, from: &Origin) -> bool {
 #[inline(always)]
 #[track_caller]
 pub(crate) fn bytes_to_copy<T: Pod>(to: &ViewMut<'_, T>, from: &View<'_, T>) -> Result<usize> {
-    let size = common_size(to, from)?;
+    let size = common_size(CALL, to, from)?;
     require_apart(to.view.address(), from.address(), size)?;
     Ok(size)
 }
@@ -117,19 +117,23 @@ pub(crate) fn bytes_to_copy<T: Pod>(to: &ViewMut<'_, T>, from: &View<'_, T>) -> 
 /// The size of both sides, if they have the same and `to` may be written.
 #[inline(always)]
 #[track_caller]
-fn common_size<T: Pod>(to: &ViewMut<'_, T>, from: &View<'_, T>) -> Result<usize> {
+pub(super) fn common_size<T: Pod>(
+    call: &'static str,
+    to: &ViewMut<'_, T>,
+    from: &View<'_, T>,
+) -> Result<usize> {
     #[cold]
     #[track_caller]
-    fn unequal(to: usize, from: usize) -> Error {
+    fn unequal(call: &'static str, to: usize, from: usize) -> Error {
         let message = format!(
             "the destination has {to} elements and the source has {from}; slice the longer one"
         );
-        Error::new(ErrorKind::InvalidArgument, CALL, message)
+        Error::new(ErrorKind::InvalidArgument, call, message)
     }
     if to.view.len != from.len {
-        return Err(unequal(to.view.len, from.len));
+        return Err(unequal(call, to.view.len, from.len));
     }
-    to.require_writable(CALL)?;
+    to.require_writable(call)?;
     Ok(from.size())
 }
 

@@ -125,8 +125,7 @@ impl Stream {
         Ok(self.dispatch_bound(CALL, [to.view.used()], |raw| unsafe { enqueue_all(steps, raw) })??)
     }
 
-    /// [`Self::fill_async`] where it is safe: on a [`Buffer::device`](super::Buffer::device) buffer
-    /// of this stream's context. Others are refused.
+    /// [`Self::fill_async`] where it is safe: on the buffers that [`Self::copy_on_device`] takes.
     ///
     /// It runs after earlier safe calls on the buffer, and before later ones and its drop, on any stream.
     #[inline(always)]
@@ -145,7 +144,7 @@ impl Stream {
                 self.in_order(CALL, touches, fill)
             });
         };
-        // SAFETY: the host can't reach the memory, and its drop waits.
+        // SAFETY: the host can't reach the memory, and its drop comes after this.
         self.on_device(CALL, touches, move |raw| unsafe { fill.enqueue(raw) })
     }
 }

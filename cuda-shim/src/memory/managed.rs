@@ -1,4 +1,4 @@
-//! Hints for managed memory.
+//! Hints for managed memory, and attaching it to a stream.
 //!
 //! These use the unversioned symbols, which take a device number, and which drivers for CUDA 12 and
 //! 13 both export.
@@ -7,9 +7,9 @@ use bytemuck::Pod;
 use cuda_sys::driver::*;
 
 use super::order::Touch;
-use super::{Location, View};
+use super::{Buffer, Location, View};
 use crate::context::scope::Scope;
-use crate::error::refuse;
+use crate::error::{call, refuse};
 use crate::{CaptureStatus, Context, Device, Event, Feature, Result, Status, Stream};
 
 /// Where managed memory can reside.
@@ -47,6 +47,18 @@ pub enum Advice {
     AccessedBy(Processor),
     /// Undoes `AccessedBy`.
     UnsetAccessedBy(Processor),
+}
+
+/// Whose work may use some managed memory. See [`Stream::attach`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Attachment {
+    /// Every stream's, as at first.
+    Global,
+    /// No stream's.
+    Host,
+    /// This stream's, until it is destroyed.
+    Stream,
 }
 
 impl<T: Pod> View<'_, T> {
@@ -92,6 +104,46 @@ impl<T: Pod> View<'_, T> {
 }
 
 impl Stream {
+    /// Queues a change of whose work may use a whole managed allocation. Where there is no
+    /// [concurrent access](Feature::ConcurrentManagedAccess), the host may then touch the memory whenever that
+    /// work is done, while other kernels run. It can't be captured.
+    ///
+    /// # Safety
+    /// The buffer outlives the change. From then on no other work uses it, safe calls included.
+    #[doc(alias = "cuStreamAttachMemAsync")]
+    #[track_caller]
+    pub unsafe fn attach<T: Pod>(&self, buffer: &Buffer<T>, to: Attachment) -> Result<()> {
+        const CALL: &str = "cuStreamAttachMemAsync";
+        let memory = buffer.view();
+        memory.require_managed(CALL, Processor::Cpu)?;
+        memory.origin.state.verify(CALL, "buffer")?;
+        let _scope = self.enter(CALL)?;
+        self.refuse_capture(CALL, "attaching memory")?;
+        let flags = match to {
+            Attachment::Global => CU_MEM_ATTACH_GLOBAL,
+            Attachment::Host => CU_MEM_ATTACH_HOST,
+            Attachment::Stream if self.is_default() && self.raw() != CU_STREAM_PER_THREAD => {
+                refuse!(
+                    InvalidArgument,
+                    CALL,
+                    "memory can't be attached to the legacy default stream alone; create a stream"
+                )
+            }
+            Attachment::Stream => CU_MEM_ATTACH_SINGLE,
+        };
+        if memory.size() == 0 {
+            return Ok(());
+        }
+        // SAFETY: the caller's promise, and the stream and the memory are alive.
+        unsafe {
+            call!(cuStreamAttachMemAsync(self.raw(), memory.address(), memory.size(), flags.0))
+        }
+        .map_err(|error| match error.is(CUDA_ERROR_INVALID_VALUE) {
+            true => error.because("only a whole allocation can be attached"),
+            false => error,
+        })
+    }
+
     /// Queues a move of managed memory to where it is needed next, which spares page faults.
     #[doc(alias = "cuMemPrefetchAsync")]
     #[track_caller]

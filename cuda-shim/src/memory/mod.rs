@@ -23,6 +23,7 @@ mod pool_sharing;
 mod ptr;
 mod raw_parts;
 mod rectangle;
+mod release;
 mod staging;
 mod stream_ordered;
 mod transfer;
@@ -33,7 +34,7 @@ pub use self::allocate::{Access, PinnedOptions};
 #[cfg(feature = "batch")]
 pub(crate) use self::bare::{Side, plan_copy, plan_fill};
 pub use self::buffer::Buffer;
-pub(crate) use self::captured::*;
+pub(crate) use self::captured::CapturedMemory;
 #[cfg(feature = "batch")]
 pub(crate) use self::copy::bytes_to_copy;
 #[cfg(feature = "batch")]
@@ -41,7 +42,7 @@ pub(crate) use self::fill_plan::{Fill, FillPlan, FillStep, Row};
 pub use self::growing::GrowingBuffer;
 pub use self::ipc::{IpcEvent, IpcMemory};
 pub use self::location::{Location, MemoryKind};
-pub use self::managed::*;
+pub use self::managed::{Advice, Attachment, Processor};
 pub use self::pointer_info::PointerInfo;
 pub use self::pool::{Pool, PoolUsage};
 pub use self::pool_sharing::{IpcPoolMemory, PoolOptions};
@@ -50,5 +51,5 @@ pub use self::raw_parts::{Allocator, RawParts};
 pub use self::rectangle::Rectangle;
 #[cfg(feature = "batch")]
 pub(crate) use self::rectangle::RectangleCopy;
-pub use self::transfer::*;
+pub use self::transfer::{Transfer, TransferError};
 pub use self::view::{View, ViewMut};

@@ -1,23 +1,24 @@
 //! Gives safe calls the results of program order, on any streams and threads.
 //!
 //! A buffer remembers the streams on which safe work for it is queued. More work on the same stream
-//! costs a comparison. Work on another stream first makes that stream wait, and a blocking call or a
-//! drop makes the host wait. Reads don't wait for reads.
+//! costs a comparison. Work on another stream first makes that stream wait, and so does a free in a
+//! stream's order. A blocking call, or any other drop, makes the host wait. Reads don't wait for reads.
 //!
 //! Rust's borrows keep conflicting calls apart in time. Only reads, or writes to the two halves of a
 //! split view, can meet here.
 
+use std::ops::{Deref, DerefMut};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{mem, ptr};
 
-use cuda_sys::driver::{CUresult, CUstream, cuCtxSynchronize};
+use cuda_sys::driver::{CUresult, CUstream};
 
 use super::view::Origin;
-use super::{Allocator, Location};
+use super::{Allocator, CapturedMemory, Location, release};
 use crate::error::refuse;
-use crate::handle::{Later, Owner};
+use crate::handle::Owner;
 use crate::stream::{Blocking, Timeline, Unreachable, slow_path};
 use crate::{Error, ErrorKind, Result, Status, Stream};
 
@@ -44,7 +45,36 @@ pub(super) struct QueuedWork {
     readable_in: AtomicU64,
     /// The same, to write.
     writable_in: AtomicU64,
-    users: Mutex<Vec<User>>,
+    users: Mutex<Users>,
+    /// The timeline of the stream in whose order the buffer is freed, or zero.
+    pub(super) home: u64,
+    /// If a graph allocates the buffer: that graph's memory, and the buffer's address. Whether it is
+    /// allocated may change at any time, so no stream is ever ready.
+    pub(super) captured: Option<(Arc<CapturedMemory>, u64)>,
+}
+
+#[derive(Default)]
+struct Users {
+    /// The stream that allocated the buffer, until anyone looks. Most buffers never need the list.
+    first: Option<User>,
+    list: Vec<User>,
+}
+
+/// Gives the list alone.
+struct Listed<'a>(MutexGuard<'a, Users>);
+
+impl Deref for Listed<'_> {
+    type Target = Vec<User>;
+
+    fn deref(&self) -> &Vec<User> {
+        &self.0.list
+    }
+}
+
+impl DerefMut for Listed<'_> {
+    fn deref_mut(&mut self) -> &mut Vec<User> {
+        &mut self.0.list
+    }
 }
 
 /// A stream with such work.
@@ -75,13 +105,27 @@ impl QueuedWork {
         Self {
             readable_in: AtomicU64::new(IDLE),
             writable_in: AtomicU64::new(IDLE),
-            users: Mutex::new(Vec::new()),
+            users: Mutex::new(Users { first: None, list: Vec::new() }),
+            home: 0,
+            captured: None,
         }
     }
 
     /// With room for one stream, so that the first safe call allocates nothing.
     pub(super) fn with_room() -> Self {
-        Self { users: Mutex::new(Vec::with_capacity(1)), ..Self::new() }
+        let users = Mutex::new(Users { first: None, list: Vec::with_capacity(1) });
+        Self { users, ..Self::new() }
+    }
+
+    /// Notes the buffer's allocation, which has just been queued on `timeline`, as its first write.
+    #[inline]
+    pub(super) fn begin_on(&mut self, timeline: Arc<Timeline>) {
+        let period = timeline.remember();
+        let ready = if self.captured.is_some() { CONTESTED } else { period };
+        (*self.readable_in.get_mut(), *self.writable_in.get_mut()) = (ready, ready);
+        self.home = timeline.id;
+        self.users.get_mut().unwrap_or_else(PoisonError::into_inner).first =
+            Some(User { timeline, used: period, written: period, follows_writes: true });
     }
 
     /// Whether the stream that is in `period` can queue a `touch` with no more said.
@@ -92,10 +136,12 @@ impl QueuedWork {
     }
 
     /// The users, less those that are known to have finished.
-    fn users(&self) -> MutexGuard<'_, Vec<User>> {
+    fn users(&self) -> Listed<'_> {
         let mut users = self.users.lock().unwrap_or_else(PoisonError::into_inner);
-        users.retain(|user| !user.timeline.has_finished(user.used));
-        users
+        let Users { first, list } = &mut *users;
+        list.extend(first.take());
+        list.retain(|user| !user.timeline.has_finished(user.used));
+        Listed(users)
     }
 
     /// Makes `stream` wait for the other streams' work that conflicts with `touch`.
@@ -151,7 +197,7 @@ impl QueuedWork {
         users[index].used = period;
         users[index].follows_writes |= follows;
         let ready = |wanted| match conflicts(users, stream, wanted).next() {
-            _ if touch == Touch::Prefetch => CONTESTED,
+            _ if touch == Touch::Prefetch || self.captured.is_some() => CONTESTED,
             None if wanted == Touch::Read || users[index].written == period => period,
             _ => CONTESTED,
         };
@@ -177,12 +223,35 @@ impl QueuedWork {
         awaited.iter().try_for_each(|(period, timeline)| timeline.wait(*period))
     }
 
-    /// Has `owner` wait for the work, if any is left, before it releases the memory.
+    /// Has `owner` release the memory only after the work, if any is left.
+    #[inline]
     pub(super) fn hand_to(&mut self, owner: &mut Owner) {
-        let users = mem::take(self.users.get_mut().unwrap_or_else(PoisonError::into_inner));
-        if users.iter().any(|user| user.conflict(None, Touch::Write).is_some()) {
-            owner.wait_first(move || users.iter().try_for_each(wait_to_release));
+        let users = self.users.get_mut().unwrap_or_else(PoisonError::into_inner);
+        if self.captured.is_some() || users.unfinished_but_on(self.home).next().is_some() {
+            Self::prepare_release(mem::take(users), self.home, self.captured.take(), owner);
         }
+    }
+
+    #[cold]
+    fn prepare_release(
+        users: Users,
+        home: u64,
+        captured: Option<(Arc<CapturedMemory>, u64)>,
+        owner: &mut Owner,
+    ) {
+        owner.prepare_with(move |when| {
+            let captured = captured.as_ref().map(|(memory, address)| (&**memory, *address));
+            release::prepare(when, users.unfinished_but_on(home), captured)
+        });
+    }
+}
+
+impl Users {
+    #[inline]
+    fn unfinished_but_on(&self, home: u64) -> impl Iterator<Item = release::Work<'_>> {
+        let others =
+            self.first.iter().chain(&self.list).filter(move |user| user.timeline.id != home);
+        others.filter_map(|user| Some((&*user.timeline, user.conflict(None, Touch::Write)?)))
     }
 }
 
@@ -200,17 +269,6 @@ fn conflicts<'a>(
         .filter_map(move |user| Some((&*user.timeline, user.conflict(Some(stream), touch)?)))
 }
 
-/// It runs with the buffer's context current.
-fn wait_to_release(user: &User) -> Result<(), Later> {
-    match user.conflict(None, Touch::Write).map(|period| user.timeline.wait(period)) {
-        None | Some(Ok(())) => {}
-        Some(Err(Unreachable::Capturing)) => return Err(Later),
-        // SAFETY: it takes no pointer. If it fails too, the GPU has faulted or the process is ending.
-        Some(Err(Unreachable::Failed(_))) => drop(unsafe { cuCtxSynchronize() }),
-    }
-    Ok(())
-}
-
 #[cold]
 #[track_caller]
 fn cannot_order(call: &'static str, why: Unreachable) -> Error {
@@ -226,7 +284,7 @@ fn cannot_order(call: &'static str, why: Unreachable) -> Error {
 }
 
 impl Stream {
-    /// Makes the driver call `work`, which `touches` these plain device buffers, in program order.
+    /// Makes the driver call `work`, which `touches` these device buffers, in program order.
     /// Other memory is refused, and so is anything that is dead.
     #[inline(always)]
     #[track_caller]
@@ -236,7 +294,7 @@ impl Stream {
         touches: [(&Origin, Touch); N],
         work: impl FnOnce(CUstream) -> CUresult,
     ) -> Result<()> {
-        // Only a plain device buffer of the stream's context is ever ready.
+        // Only a buffer that the stream can track is ever ready.
         if let Some(timeline) = self.own_timeline()
             && let period = timeline.period()
             && are_ready(&touches, period)
@@ -264,31 +322,43 @@ impl Stream {
         })
     }
 
-    /// Refuses memory on which queued work would not be safe.
+    /// Whether work can be queued safely on this memory: the host can't reach it, and only its buffer frees it.
+    #[inline]
+    pub(super) fn can_track(&self, origin: &Origin) -> bool {
+        is_owned_device_memory(origin) && self.is_in(origin.state)
+    }
+
     #[track_caller]
-    fn require_plain_device(&self, call: &'static str, origin: &Origin) -> Result<()> {
-        let is_plain = matches!(origin.allocator, Allocator::Device | Allocator::Virtual);
-        if is_plain && ptr::eq(origin.state, self.state()) {
-            return Ok(());
-        }
+    fn require_trackable(&self, call: &'static str, origin: &Origin) -> Result<()> {
         origin.state.check(call, "buffer")?;
-        let because = match (origin.location, origin.allocator) {
-            (Location::Device(_), _) if is_plain => " is of another context",
-            (Location::Device(_), Allocator::Pool) => " is from a pool",
-            (Location::Device(_), _) => " is borrowed",
+        if self.can_track(origin) {
+            return self.require_allocated(call, origin);
+        }
+        let because = match origin.location {
+            Location::Device(_) if is_owned_device_memory(origin) => " is of another context",
+            Location::Device(_) => " is borrowed",
             _ => " is not one",
         };
         refuse!(
             InvalidArgument,
             call,
-            "only plain device buffers of the stream's context can be used without waiting or `unsafe`, \
-             and this {}{because}; use the blocking or the `_async` call",
+            "only device buffers of the stream's context can be used without waiting or `unsafe`, \
+             and this {}{because}; use the blocking or the `_async` call, or a transfer",
             origin.location
         )
     }
 
+    #[inline]
+    #[track_caller]
+    fn require_allocated(&self, call: &'static str, origin: &Origin) -> Result<()> {
+        match &origin.queued.captured {
+            Some((memory, address)) => memory.require_allocated(call, *address, self),
+            None => Ok(()),
+        }
+    }
+
     /// Runs `queue`, which queues safe work that `touches` these buffers, in program order. They are of
-    /// the stream's context, and only plain device buffers may be read or written.
+    /// the stream's context, and only those that it can track may be read or written.
     #[inline(always)]
     #[track_caller]
     pub(super) fn in_order<const N: usize>(
@@ -322,7 +392,7 @@ impl Stream {
         touches: &[(&Origin, Touch)],
     ) -> Result<()> {
         for &(origin, _) in touches.iter().filter(|(_, touch)| *touch != Touch::Prefetch) {
-            self.require_plain_device(call, origin)?;
+            self.require_trackable(call, origin)?;
         }
         for &(origin, touch) in touches {
             if origin.queued.has_conflict(timeline, touch) {
@@ -348,12 +418,7 @@ impl Stream {
         let mut blocking = self.begin_blocking(call)?;
         self.refuse_capture(call, "a call that waits")?;
         for (origin, touch) in touches {
-            if origin.location != Location::Cpu && !ptr::eq(origin.state, self.state()) {
-                origin.state.verify(call, "buffer")?;
-            }
-            if let Err(why) = origin.queued.wait(blocking.timeline(), touch) {
-                return Err(cannot_order(call, why));
-            }
+            self.wait_for_others(call, blocking.timeline(), (origin, touch))?;
         }
         // The driver may wait as soon as it is given pageable memory.
         if N == 0 || touches.iter().any(|(origin, _)| origin.location == Location::Cpu) {
@@ -361,6 +426,30 @@ impl Stream {
         }
         Ok(blocking)
     }
+
+    /// Blocks until the work that conflicts with `touch` has finished, but for that on this stream, whose
+    /// timeline is given.
+    #[inline]
+    #[track_caller]
+    pub(super) fn wait_for_others(
+        &self,
+        call: &'static str,
+        timeline: &Timeline,
+        (origin, touch): (&Origin, Touch),
+    ) -> Result<()> {
+        if origin.location != Location::Cpu && !ptr::eq(origin.state, self.state()) {
+            origin.state.verify(call, "buffer")?;
+        }
+        self.require_allocated(call, origin)?;
+        match origin.queued.wait(timeline, touch) {
+            Ok(()) => Ok(()),
+            Err(why) => Err(cannot_order(call, why)),
+        }
+    }
+}
+
+fn is_owned_device_memory(origin: &Origin) -> bool {
+    matches!(origin.allocator, Allocator::Device | Allocator::Pool | Allocator::Virtual)
 }
 
 #[inline(always)]

@@ -1,16 +1,14 @@
-//! Stream-ordered allocation.
+//! Pools, which stream-ordered buffers come from.
 
 use std::ptr;
 use std::sync::Arc;
 
-use bytemuck::Pod;
 use cuda_sys::driver::*;
 
-use super::allocate::out_of_memory;
-use super::{Access, Allocator, Buffer, Location, PoolOptions};
-use crate::error::{call, refuse};
+use super::{Access, PoolOptions};
+use crate::error::call;
 use crate::handle::{Owner, adoption_calls, handle_calls};
-use crate::{Context, Device, Feature, Result, Stream};
+use crate::{Context, Device, Feature, Result};
 
 /// A cache of device memory that streams allocate from and free to without waiting.
 ///
@@ -47,19 +45,6 @@ pub struct PoolUsage {
     pub reserved: u64,
     /// The most that has been taken from the device.
     pub reserved_peak: u64,
-}
-
-#[track_caller]
-fn require_one_order(call: &'static str, stream: &Stream) -> Result<()> {
-    if stream.raw() == CU_STREAM_PER_THREAD {
-        refuse!(
-            InvalidArgument,
-            call,
-            "the per-thread default stream is another stream on each thread, so a drop could free the \
-             buffer under its work; use a created stream"
-        );
-    }
-    Ok(())
 }
 
 impl Pool {
@@ -147,86 +132,5 @@ impl Pool {
         // SAFETY: the pool is alive, and every attribute asked for here has 64 bits.
         unsafe { call!(cuMemPoolGetAttribute(self.raw(), attribute, (&raw mut value).cast())) }?;
         Ok(value)
-    }
-}
-
-impl<T: Pod> Buffer<T> {
-    /// Device memory from the device's current pool, allocated in `stream`'s order. A drop frees it
-    /// in the same stream's order, without waiting. A capturing stream and the per-thread default
-    /// stream are refused.
-    ///
-    /// # Safety
-    /// All work on the buffer is ordered after this point of `stream`, and before the point at
-    /// which it is freed. Work on `stream` itself is.
-    #[doc(alias = "cuMemAllocAsync")]
-    #[track_caller]
-    pub unsafe fn pooled(stream: &Stream, len: usize) -> Result<Self> {
-        // SAFETY: the caller's promise.
-        unsafe { Self::allocate_on(None, stream, len) }
-    }
-
-    /// [`Self::pooled`] from a given pool, of the stream's context.
-    ///
-    /// # Safety
-    /// As [`Self::pooled`].
-    #[doc(alias = "cuMemAllocFromPoolAsync")]
-    #[track_caller]
-    pub unsafe fn pooled_in(pool: &Pool, stream: &Stream, len: usize) -> Result<Self> {
-        // SAFETY: the caller's promise.
-        unsafe { Self::allocate_on(Some(pool), stream, len) }
-    }
-
-    /// # Safety
-    /// As [`Self::pooled`].
-    #[track_caller]
-    unsafe fn allocate_on(pool: Option<&Pool>, stream: &Stream, len: usize) -> Result<Self> {
-        const CALL: &str = "cuMemAllocAsync";
-        let size = Self::size_of(CALL, len)?;
-        let _scope = stream.enter(CALL)?;
-        let (context, device, mut address) = (stream.context(), stream.context().device(), 0);
-        match pool {
-            Some(pool) => stream.require_context(CALL, "pool", pool.context())?,
-            None => device.require(Feature::Pools, CALL)?,
-        }
-        // The memory would be the graph's, with a life that no buffer can follow.
-        stream.refuse_capture(CALL, "allocating a buffer")?;
-        require_one_order(CALL, stream)?;
-        // SAFETY: the pool and the stream are alive, and the new memory is ours alone.
-        let mut buffer = unsafe {
-            match pool {
-                _ if size == 0 => Ok(()),
-                Some(pool) => {
-                    call!(cuMemAllocFromPoolAsync(&mut address, size, pool.raw(), stream.raw()))
-                }
-                None => call!(cuMemAllocAsync(&mut address, size, stream.raw())),
-            }
-            .map_err(|error| out_of_memory(error, size, device))?;
-            Self::own(context, address, len, Allocator::Pool, Location::Device(device))
-        };
-        // SAFETY: the caller's promise.
-        unsafe { buffer.free_on(stream) }?;
-        Ok(buffer)
-    }
-
-    /// Chooses the stream, of the buffer's context, in whose order a drop frees this pool buffer.
-    ///
-    /// # Safety
-    /// All work on the buffer is ordered before the point of `stream` at which it is dropped.
-    #[doc(alias = "cuMemFreeAsync")]
-    #[track_caller]
-    pub unsafe fn free_on(&mut self, stream: &Stream) -> Result<()> {
-        const CALL: &str = "cuMemFreeAsync";
-        stream.require_context(CALL, "buffer", self.context())?;
-        require_one_order(CALL, stream)?;
-        if self.allocator() != Allocator::Pool {
-            refuse!(
-                InvalidArgument,
-                CALL,
-                "only pool memory is freed on a stream, and this is {:?} memory",
-                self.allocator()
-            );
-        }
-        self.owner.free_on(stream.owner());
-        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
+use std::ops::{Add, Sub};
 
 use cuda_sys::driver::CUdeviceptr;
 
@@ -36,6 +37,52 @@ impl<T> DevicePtr<T> {
     #[inline]
     pub const fn cast<U>(self) -> DevicePtr<U> {
         DevicePtr::from_raw(self.0)
+    }
+
+    /// Whether it is the null address.
+    #[inline]
+    pub const fn is_null(self) -> bool {
+        self.0 == 0
+    }
+
+    /// The address `count` elements on, or back if that is negative. `+` and `-` take a `usize`.
+    ///
+    /// All of these wrap around, and know nothing of the allocation. A buffer's `slice` checks its range.
+    #[inline]
+    #[must_use]
+    pub const fn offset(self, count: isize) -> Self {
+        self.byte_offset(count.wrapping_mul(size_of::<T>() as isize))
+    }
+
+    /// [`Self::offset`] in bytes, as for a pitch.
+    #[inline]
+    #[must_use]
+    pub const fn byte_offset(self, bytes: isize) -> Self {
+        Self::from_raw(self.0.wrapping_add_signed(bytes as i64))
+    }
+
+    /// How many bytes this lies after `origin`.
+    #[inline]
+    pub const fn byte_offset_from<U>(self, origin: DevicePtr<U>) -> isize {
+        self.0.wrapping_sub(origin.0) as isize
+    }
+}
+
+impl<T> Add<usize> for DevicePtr<T> {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, count: usize) -> Self {
+        self.offset(count as isize)
+    }
+}
+
+impl<T> Sub<usize> for DevicePtr<T> {
+    type Output = Self;
+
+    #[inline]
+    fn sub(self, count: usize) -> Self {
+        self.offset((count as isize).wrapping_neg())
     }
 }
 

@@ -10,6 +10,7 @@ use super::order::QueuedWork;
 use super::{Allocator, Buffer, DevicePtr, Location};
 use crate::Result;
 use crate::context::state::{NO_CONTEXT, State};
+use crate::error::refuse;
 use crate::stream::Used;
 
 /// What all views of one allocation have in common.
@@ -154,6 +155,30 @@ impl<'a, T: Pod> View<'a, T> {
         unsafe { View::new(self.start.cast(), self.size(), self.origin) }
     }
 
+    /// The same memory as elements of another type, to which its address and size must be suited.
+    #[inline]
+    #[track_caller]
+    pub fn cast<U: Pod>(self) -> Result<View<'a, U>> {
+        let (size, each, alignment) = (self.size(), size_of::<U>(), align_of::<U>());
+        let Some(len) = size.checked_div(each).filter(|len| len * each == size) else {
+            refuse!(
+                InvalidArgument,
+                "cast",
+                "{size} bytes are no whole number of {each}-byte elements"
+            );
+        };
+        if size != 0 && !self.start.cast::<U>().is_aligned() {
+            let start = self.start;
+            refuse!(
+                InvalidArgument,
+                "cast",
+                "{start:p} is not aligned to the elements' {alignment} bytes"
+            );
+        }
+        // SAFETY: the same memory, which is aligned, and whose bytes suit any `Pod`.
+        Ok(unsafe { View::new(self.start.cast(), len, self.origin) })
+    }
+
     /// The address that copies take.
     #[inline]
     pub(crate) fn address(&self) -> u64 {
@@ -208,7 +233,34 @@ impl<'a, T: Pod> ViewMut<'a, T> {
         unsafe { Self::new(view) }
     }
 
-    /// The same elements, to read. It has the length, location and address.
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.view.len
+    }
+
+    /// Whether there are no elements.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.view.len == 0
+    }
+
+    /// The same memory as bytes.
+    #[inline]
+    pub fn bytes(self) -> ViewMut<'a, u8> {
+        // SAFETY: this view is given up, and any bytes are a `T`.
+        unsafe { ViewMut::new(self.view.bytes()) }
+    }
+
+    /// As [`View::cast`], to write.
+    #[inline]
+    #[track_caller]
+    pub fn cast<U: Pod>(self) -> Result<ViewMut<'a, U>> {
+        // SAFETY: as above.
+        Ok(unsafe { ViewMut::new(self.view.cast()?) })
+    }
+
+    /// The same elements, to read.
     #[inline]
     pub fn view(&self) -> View<'_, T> {
         self.view

@@ -7,7 +7,7 @@ use cuda_sys::driver::{CUresult, CUstream};
 
 use super::Stream;
 use crate::error::call;
-use crate::{Result, Status, process};
+use crate::{CaptureStatus, Result, Status, process};
 
 const CALL: &str = "cuStreamAddCallback";
 
@@ -23,12 +23,13 @@ impl Stream {
     /// faulted. Later work waits for it.
     ///
     /// After `Ok` it runs exactly once: on a driver thread, or before this returns if the GPU has
-    /// already faulted. After `Err` it never runs; a capturing stream is refused, unharmed.
+    /// already faulted. After `Err` it never runs; a capturing stream is refused, unharmed, and
+    /// takes a [host function](Self::add_host_function) instead.
     ///
     /// It must not call CUDA or wait for anything that does. Shim objects that it drops are
     /// released by the next call that synchronises in the stream's context, or that allocates or
     /// synchronises in their own. A panic goes to the panic hook and no further.
-    #[doc(alias = "cuStreamAddCallback", alias = "cuLaunchHostFunc")]
+    #[doc(alias = "cuStreamAddCallback")]
     #[track_caller]
     pub fn add_callback<F>(&self, function: F) -> Result<()>
     where
@@ -54,6 +55,44 @@ impl Stream {
         process::as_callback(context, || (callback.function)(Err(error)));
         Ok(())
     }
+
+    /// Calls `function` once the work queued so far has finished. Later work waits for it. Unlike a
+    /// [callback](Self::add_callback), it can be captured, and then runs at every launch of the graph.
+    /// It does not run after a fault.
+    ///
+    /// It has a callback's limits, and so has its drop. That comes after it has run, or in a capture once
+    /// the graph, its executables and their launches are all gone.
+    #[doc(alias = "cuLaunchHostFunc")]
+    #[track_caller]
+    pub fn add_host_function<F>(&self, function: F) -> Result<()>
+    where
+        F: Fn() + Send + Sync + 'static,
+    {
+        const CALL: &str = "cuLaunchHostFunc";
+        self.state.verify(CALL, "stream")?;
+        if self.capture_status()? == CaptureStatus::None {
+            // The driver would never say that it has skipped a host function, which would then leak.
+            return self.add_callback(move |status| {
+                if status.is_ok() {
+                    function();
+                }
+            });
+        }
+        let _scope = self.enter(CALL)?;
+        // SAFETY: the scope shows that the stream is alive. The graph keeps what `run::<F>` is given.
+        unsafe {
+            let kept = self.keep_in_capture((function, self.context().key()))?;
+            call!(cuLaunchHostFunc(self.raw, Some(run::<F>), kept.cast_mut().cast()))
+        }
+    }
+}
+
+/// # Safety
+/// `function` points to a live `F`, and the key of its context.
+unsafe extern "C" fn run<F: Fn()>(function: *mut c_void) {
+    // SAFETY: the caller's promise.
+    let (function, context) = unsafe { &*function.cast::<(F, usize)>() };
+    process::as_callback(*context, function);
 }
 
 /// # Safety

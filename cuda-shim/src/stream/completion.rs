@@ -1,14 +1,15 @@
-//! A stream's completion as a `Future`.
+//! A stream's or an event's completion as a `Future`.
 
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use super::Stream;
-use crate::{Result, error, process};
+use crate::{Event, Result, error, process};
 
-/// Resolves when the work before [`Stream::completion`] has finished, or to an error if it
-/// faulted. It works on any executor. Dropping it cancels nothing.
+/// Resolves when the work before [`Stream::completion`] or [`Event::completion`] has finished, or to
+/// an error if it faulted. It works on any executor. Dropping it cancels nothing.
 #[derive(Debug)]
 #[must_use = "a future does nothing unless it is awaited"]
 pub struct Completion(Arc<Mutex<Progress>>);
@@ -35,6 +36,25 @@ impl Stream {
             }
         })?;
         Ok(completion)
+    }
+}
+
+impl Event {
+    /// A future for the work before the latest record. It holds up no stream, and the event may be
+    /// recorded again or dropped meanwhile.
+    #[track_caller]
+    pub fn completion(&self) -> Result<Completion> {
+        let result = match self.synchronize_timeout(Duration::ZERO) {
+            Ok(false) => {
+                // Only a stream can call back, and this one goes once it has.
+                let follower = Stream::new(self.context())?;
+                follower.wait(self)?;
+                return follower.completion();
+            }
+            Err(error) if !error.is_fatal() => return Err(error),
+            finished => Some(finished.map(drop)),
+        };
+        Ok(Completion(Arc::new(Mutex::new(Progress { result, waker: None }))))
     }
 }
 

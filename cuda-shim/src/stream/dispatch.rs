@@ -81,6 +81,17 @@ impl Stream {
         self.dispatch(call, uses, work)?.check(call)
     }
 
+    /// [`Self::enqueue`] with the stream's context current, whatever the stream.
+    #[track_caller]
+    pub(crate) fn enqueue_bound<const N: usize>(
+        &self,
+        call: &'static str,
+        uses: [Used; N],
+        work: impl FnOnce(CUstream) -> CUresult,
+    ) -> Result<()> {
+        self.dispatch_bound(call, uses, work)?.check(call)
+    }
+
     /// Under `CUSHIM_STRICT=1`, waits for what was just launched, so that its fault is reported now.
     #[inline(always)]
     #[track_caller]

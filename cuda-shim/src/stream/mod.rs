@@ -2,11 +2,15 @@
 
 mod barrier;
 mod blocking;
+mod borrow;
 mod callback;
 #[cfg(feature = "future")]
 mod completion;
 mod dispatch;
+mod green;
 mod timeline;
+mod values;
+mod waits;
 
 use std::borrow::Cow;
 use std::ptr;
@@ -20,13 +24,18 @@ pub(crate) use self::blocking::Blocking;
 #[cfg(feature = "future")]
 pub use self::completion::Completion;
 pub(crate) use self::dispatch::{Used, slow_path};
-pub(crate) use self::timeline::{Timeline, Unreachable};
+pub(crate) use self::green::Green;
+pub use self::green::GreenContext;
+#[cfg(feature = "batch")]
+pub(crate) use self::green::Turn;
+pub(crate) use self::timeline::{Capture, Timeline, Unreachable, capture_of};
+pub use self::values::Condition;
 use crate::context::Waits;
 use crate::context::scope::Scope;
 use crate::context::state::State;
 use crate::error::{call, refuse};
-use crate::handle::{Close, Kind, Owner, handle_calls};
-use crate::{Context, Event, Result, driver, poll};
+use crate::handle::{Close, Kind, Owner, handle_calls, is_default_stream};
+use crate::{Context, Result, poll};
 
 /// How to create a [`Stream`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,11 +60,31 @@ impl StreamOptions {
     pub fn blocking(self) -> Self {
         Self { blocking: true, ..self }
     }
+
+    /// The driver would change a priority that is out of range.
+    #[track_caller]
+    fn require_priority_in_range(self, call: &'static str, context: &Context) -> Result<()> {
+        let priority = self.priority;
+        if priority != 0 {
+            let range = context.priority_range()?;
+            if !range.contains(&priority) {
+                let (device, (most, least)) = (context.device(), range.into_inner());
+                refuse!(
+                    InvalidArgument,
+                    call,
+                    "the priority is {priority}, and {device} has {most} (most urgent) to {least}"
+                );
+            }
+        }
+        Ok(())
+    }
 }
 
 /// A queue of GPU work that runs in order.
 ///
-/// Dropping it does not wait: work that is already queued still runs.
+/// Clones are the same stream, which lasts until the last is dropped. That does not wait: work that is
+/// already queued still runs.
+#[derive(Clone)]
 pub struct Stream {
     /// Hot calls read these three, so they are kept here and not behind `owner`.
     raw: CUstream,
@@ -64,35 +93,39 @@ pub struct Stream {
     /// Known for created streams. Asking the driver would invalidate a capture.
     flags: Option<CUstream_flags>,
     /// The per-thread stream has none here, since it is another stream on each thread.
-    timeline: Option<Attached>,
-    /// It is dropped after `timeline`, and shared with the pool buffers that are freed on this stream.
+    timeline: Option<Arc<Timeline>>,
+    /// A default stream has none, since it lasts as long as its context.
+    attached: Option<Arc<Attached>>,
+    green: Option<Arc<Green>>,
+    /// It is dropped after `attached`, and shared with the pool buffers that are freed on this stream.
     owner: Arc<Owner>,
 }
 
 /// A timeline that can still reach its stream.
 struct Attached {
     timeline: Arc<Timeline>,
-    /// Unless it is the legacy stream, which lasts as long as its context.
-    stream: Option<Arc<Owner>>,
+    stream: Arc<Owner>,
 }
 
 impl Drop for Attached {
     fn drop(&mut self) {
-        if let Some(stream) = self.stream.take()
-            && !self.timeline.detach(&stream)
-        {
-            let later =
-                Self { timeline: Arc::clone(&self.timeline), stream: Some(Arc::clone(&stream)) };
-            stream.context().put_off(Waits::Never, later);
+        if !self.timeline.detach(&self.stream) {
+            let later = Self { timeline: self.timeline.clone(), stream: self.stream.clone() };
+            self.stream.context().put_off(Waits::Never, later);
         }
     }
 }
+
+/// What a graph that was built for one stream depends on: the stream's handle, and its green context's id.
+#[cfg(feature = "batch")]
+pub(crate) type StreamKey = (usize, u64);
 
 handle_calls! {
     Stream(CUstream), "stream":
     /// It is also a `cudaStream_t`.
     raw;
-    /// The pool buffers that are freed on it must be dropped first.
+    /// Its clones, and the pool buffers that are freed on it, must be dropped first. Its green context, if
+    /// any, must be held too.
     into_raw;
     #[doc(alias = "cuStreamDestroy")]
     destroy = Self::close;
@@ -102,10 +135,6 @@ handle_calls! {
 unsafe impl Send for Stream {}
 // SAFETY: as above.
 unsafe impl Sync for Stream {}
-
-fn is_default(raw: CUstream) -> bool {
-    raw.is_null() || raw == CU_STREAM_LEGACY || raw == CU_STREAM_PER_THREAD
-}
 
 impl Stream {
     /// Creates a stream that has no implicit order with the legacy default stream.
@@ -121,17 +150,7 @@ impl Stream {
     pub fn with_options(context: &Context, options: StreamOptions) -> Result<Self> {
         const CALL: &str = "cuStreamCreateWithPriority";
         let StreamOptions { priority, blocking } = options;
-        if priority != 0 {
-            let range = context.priority_range()?;
-            if !range.contains(&priority) {
-                let (device, (most, least)) = (context.device(), range.into_inner());
-                refuse!(
-                    InvalidArgument,
-                    CALL,
-                    "the priority is {priority}, and {device} has {most} (most urgent) to {least}"
-                );
-            }
-        }
+        options.require_priority_in_range(CALL, context)?;
         let _scope = context.enter(CALL, "context")?;
         let flags = if blocking { CU_STREAM_DEFAULT } else { CU_STREAM_NON_BLOCKING };
         let mut raw = ptr::null_mut();
@@ -140,107 +159,58 @@ impl Stream {
             call!(cuStreamCreateWithPriority(&mut raw, flags.0, priority))?;
             Owner::new(context, Kind::Stream, raw as u64)
         };
-        Ok(Self { flags: Some(flags), ..Self::assemble(owner) })
+        Ok(Self::assemble(owner, Some(flags), None))
     }
 
     /// The context's legacy default stream, which waits for and holds up all blocking streams.
     #[doc(alias = "CU_STREAM_LEGACY")]
     pub fn legacy(context: &Context) -> Self {
-        Self::assemble(Owner::borrowed(context, CU_STREAM_LEGACY as u64))
+        Self::assemble(Owner::borrowed(context, CU_STREAM_LEGACY as u64), None, None)
     }
 
     /// The context's default stream for whichever thread makes each call.
     #[doc(alias = "CU_STREAM_PER_THREAD")]
     pub fn per_thread(context: &Context) -> Self {
-        Self::assemble(Owner::borrowed(context, CU_STREAM_PER_THREAD as u64))
+        Self::assemble(Owner::borrowed(context, CU_STREAM_PER_THREAD as u64), None, None)
     }
 
-    /// Borrows a stream that other code made. Null and the two default handles mean the default
-    /// streams of the context that is current now.
-    ///
-    /// # Safety
-    /// `raw` is a live stream, and it and its context outlive the result and the pool buffers
-    /// that are freed on it. One dropped in a callback or a capture lasts until the next synchronise.
-    /// A result that is forgotten lasts as long as the buffers that it has queued safe work for.
-    #[track_caller]
-    pub unsafe fn borrow_raw(raw: CUstream) -> Result<Self> {
-        // SAFETY: the caller's promise.
-        unsafe { Ok(Self::of_others(Owner::borrowed(&Self::context_of(raw)?, raw as u64))) }
-    }
-
-    /// Adopts a stream, which is destroyed on drop.
-    ///
-    /// # Safety
-    /// `raw` is a live stream that nobody else destroys. Its context is as for [`Context::borrow_raw`].
-    #[track_caller]
-    pub unsafe fn from_raw(raw: CUstream) -> Result<Self> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            if is_default(raw) {
-                return Self::borrow_raw(raw);
-            }
-            Ok(Self::of_others(Owner::new(&Self::context_of(raw)?, Kind::Stream, raw as u64)))
+    fn assemble(
+        mut owner: Owner,
+        flags: Option<CUstream_flags>,
+        green: Option<Arc<Green>>,
+    ) -> Self {
+        if let Some(green) = &green {
+            owner = owner.outlived_by(green.clone());
         }
-    }
-
-    /// Wraps a stream that other code made, and that may be capturing already.
-    ///
-    /// # Safety
-    /// The stream is alive.
-    unsafe fn of_others(owner: Owner) -> Self {
-        let stream = Self::assemble(owner);
-        if !stream.is_default {
-            // SAFETY: the caller's promise. If the driver won't say, a safe call that needs to know
-            // is refused later.
-            let _ = unsafe { stream.timeline().note_capture() };
-        }
-        stream
-    }
-
-    /// # Safety
-    /// As [`Self::borrow_raw`].
-    #[track_caller]
-    unsafe fn context_of(raw: CUstream) -> Result<Context> {
-        driver::init()?;
-        if raw as isize == -1 {
-            refuse!(
-                InvalidArgument,
-                "cuStreamGetCtx",
-                "the handle is -1, which DLPack uses for \"no stream\"; there is nothing to wait for"
-            );
-        }
-        let mut context = ptr::null_mut();
-        // SAFETY: the caller's promise.
-        match unsafe { call!(cuStreamGetCtx(raw, &mut context)) } {
-            Err(error) if is_default(raw) && error.is(CUDA_ERROR_INVALID_CONTEXT) => Err(error
-                .because(
-                    "a default stream belongs to the current context, and this thread has none; \
-                 ask for the legacy or per-thread stream of a context instead",
-                )),
-            Err(error) => Err(error),
-            // SAFETY: the caller's promise.
-            Ok(()) => unsafe { Context::borrow_raw(context) },
-        }
-    }
-
-    fn assemble(owner: Owner) -> Self {
         let (raw, owner) = (owner.raw() as CUstream, Arc::new(owner));
-        let (state, is_default) = (owner.context().state(), is_default(raw));
-        let timeline = match is_default {
-            true if raw == CU_STREAM_PER_THREAD => None,
-            true => Some(Attached { timeline: Timeline::of_legacy(owner.context()), stream: None }),
-            false => Some(Attached {
-                timeline: Timeline::new(owner.context(), raw),
-                stream: Some(Arc::clone(&owner)),
-            }),
+        let (state, is_default) = (owner.context().state(), is_default_stream(raw));
+        let (timeline, attached) = match is_default {
+            true if raw == CU_STREAM_PER_THREAD => (None, None),
+            true => (Some(Timeline::of_legacy(owner.context())), None),
+            false => {
+                let timeline = Timeline::new(owner.context(), raw);
+                let attached = Attached { timeline: timeline.clone(), stream: owner.clone() };
+                (Some(timeline), Some(Arc::new(attached)))
+            }
         };
-        Self { raw, state, is_default, flags: None, timeline, owner }
+        Self { raw, state, is_default, flags, timeline, attached, green, owner }
     }
 
     #[track_caller]
     fn close(self) -> Result<()> {
-        drop(self.timeline);
+        drop(self.attached);
         self.owner.close()
+    }
+
+    #[cfg(feature = "batch")]
+    #[inline(always)]
+    pub(crate) fn key(&self) -> StreamKey {
+        (self.raw.addr(), self.green.as_ref().map_or(0, |green| green.id))
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_default(&self) -> bool {
+        self.is_default
     }
 
     #[inline(always)]
@@ -254,7 +224,7 @@ impl Stream {
 
     #[inline(always)]
     pub(crate) fn own_timeline(&self) -> Option<&Arc<Timeline>> {
-        self.timeline.as_ref().map(|attached| &attached.timeline)
+        self.timeline.as_ref()
     }
 
     /// The timeline of the stream that this one is for the calling thread.
@@ -312,20 +282,17 @@ impl Stream {
         poll::until_ready(limit, "cuStreamQuery", query)
     }
 
-    /// Makes later work on this stream wait for `event`'s latest record, without blocking the host.
-    #[doc(alias = "cuStreamWaitEvent")]
-    #[inline]
-    #[track_caller]
-    pub fn wait(&self, event: &Event) -> Result<()> {
-        // SAFETY: `enqueue` calls this only while the stream and the event are alive.
-        self.enqueue("cuStreamWaitEvent", [event.used()], move |raw| unsafe {
-            cuStreamWaitEvent(raw, event.raw(), 0)
-        })
-    }
-
     #[track_caller]
     pub(crate) fn enter(&self, call: &'static str) -> Result<Scope> {
         self.context().enter(call, "stream")
+    }
+
+    /// Whether the stream takes objects of the context with this state. A green context that was borrowed
+    /// as a [`Context`] has a state of its own.
+    #[inline]
+    pub(crate) fn is_in(&self, context: &State) -> bool {
+        ptr::eq(context, self.state)
+            || self.green.as_ref().is_some_and(|green| green.as_context() == context.raw())
     }
 
     /// Refuses a `noun` that is not in this stream's context.
@@ -339,6 +306,8 @@ impl Stream {
     ) -> Result<()> {
         if self.context() == other {
             Ok(())
+        } else if self.is_in(other.state()) {
+            other.state().verify(call, noun)
         } else {
             self.context().refuse_other(call, "stream", noun, other)
         }

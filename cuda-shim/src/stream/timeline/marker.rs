@@ -36,7 +36,7 @@ pub(super) enum Reach {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Capture {
+pub(crate) enum Capture {
     None,
     Active(u64),
     Spoiled,
@@ -270,7 +270,7 @@ impl Timeline {
 
 /// # Safety
 /// `stream` is alive, and a default stream's context is current.
-pub(super) unsafe fn capture_of(stream: CUstream) -> Result<Capture, Failure> {
+pub(crate) unsafe fn capture_of(stream: CUstream) -> Result<Capture, Failure> {
     let (mut status, mut id) = (CU_STREAM_CAPTURE_STATUS_NONE, 0);
     let (graph, nodes, count) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
     // SAFETY: the caller's promise, and the pointers are to locals or are optional.

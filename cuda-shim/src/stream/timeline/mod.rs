@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use cuda_sys::driver::*;
 
-pub(crate) use self::marker::Unreachable;
+pub(crate) use self::marker::{Capture, Unreachable, capture_of};
 use self::marker::{Marker, Reach};
 use crate::context::Context;
 use crate::process;
@@ -30,6 +30,8 @@ thread_local!(static PER_THREAD: RefCell<ByContext> = const { RefCell::new(Vec::
 
 /// It outlives its stream for as long as a buffer remembers it.
 pub(crate) struct Timeline {
+    /// Names it to those who don't keep it.
+    pub(crate) id: u64,
     /// The period that is open. Periods are unique in the process, so one also names its stream.
     period: AtomicU64,
     /// The latest period that a buffer remembers.
@@ -50,6 +52,7 @@ impl Timeline {
 
     fn reached_by(context: &Context, stream: Reach) -> Arc<Self> {
         let timeline = Arc::new(Self {
+            id: process::unique_id(),
             period: AtomicU64::new(process::unique_id()),
             remembered: AtomicU64::new(0),
             finished: AtomicU64::new(0),
@@ -93,7 +96,9 @@ impl Timeline {
     /// The period for a buffer to remember, for work that has just been queued.
     pub(crate) fn remember(&self) -> u64 {
         let period = self.period();
-        self.remembered.fetch_max(period, Relaxed);
+        if self.remembered.load(Relaxed) < period {
+            self.remembered.fetch_max(period, Relaxed);
+        }
         period
     }
 
