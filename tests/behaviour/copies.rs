@@ -94,7 +94,7 @@ fn unequal_lengths_are_refused_and_nothing_is_written() {
 }
 
 #[test]
-fn safe_queued_calls_take_only_plain_device_memory() {
+fn safe_queued_calls_take_only_device_memory() {
     with_gpu(|gpu| {
         let (mut from, mut to) = (gpu.numbers(&[0; 2])?, gpu.numbers(&[0; 2])?);
         gpu.delay(&gpu.stream, 10)?;
@@ -102,12 +102,12 @@ fn safe_queued_calls_take_only_plain_device_memory() {
         gpu.stream.copy_on_device(&mut to, &from)?;
         drop(from);
         assert_eq!(to.to_vec(&gpu.stream)?, [6; 2]);
-        for side in &mut Side::all(gpu, 2)?[1..] {
-            invalid(gpu.stream.fill_on_device(side.view(), 0), &["only plain device buffers"]);
-            invalid(gpu.stream.copy_on_device(side.view(), &to), &["only plain device buffers"]);
+        for side in &mut Side::all(gpu, 2)?[2..] {
+            invalid(gpu.stream.fill_on_device(side.view(), 0), &["only device buffers"]);
+            invalid(gpu.stream.copy_on_device(side.view(), &to), &["only device buffers"]);
             invalid(
                 gpu.stream.copy_on_device(&mut to, side.view().view()),
-                &["only plain device buffers"],
+                &["only device buffers"],
             );
         }
         Ok(())

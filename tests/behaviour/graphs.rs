@@ -181,7 +181,6 @@ fn objects_come_and_go_on_any_thread_without_spoiling_a_capture() {
             assert_eq!(stream.flags()?, CU_STREAM_NON_BLOCKING);
             refused(borrowed.flags(), ErrorKind::Capturing, &["flags"]);
             refused(data.to_vec(stream), ErrorKind::Capturing, &["a call that waits"]);
-            refused(Buffer::<u8>::pooled(stream, 1), ErrorKind::Capturing, &["allocating"]);
             refused(
                 stream.begin_capture(CaptureMode::Relaxed),
                 ErrorKind::Capturing,

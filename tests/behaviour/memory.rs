@@ -154,9 +154,6 @@ fn pool_buffer_is_freed_in_its_streams_order_and_outlives_stream_and_pool() {
         // SAFETY: its allocation has finished.
         unsafe {
             second.free_on(&other)?;
-            let per_thread = Stream::per_thread(&gpu.context);
-            invalid(second.free_on(&per_thread), &["per-thread"]);
-            invalid(Buffer::<u8>::pooled(&per_thread, 1), &["per-thread"]);
             invalid(gpu.numbers(&[1])?.free_on(&other), &["only pool memory"]);
         }
         drop((pool, stream, other));

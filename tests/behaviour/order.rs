@@ -29,7 +29,10 @@ impl World<'_> {
         }
     }
 
-    fn new_buffer(stream: &Stream) -> Result<(Buffer<u64>, Vec<u64>)> {
+    fn new_buffer(stream: &Stream, is_pooled: bool) -> Result<(Buffer<u64>, Vec<u64>)> {
+        if is_pooled {
+            return Ok((Buffer::zeros(stream, LEN)?, vec![0; LEN]));
+        }
         let mut buffer = Buffer::device(stream.context(), LEN)?;
         stream.fill_on_device(&mut buffer, 0)?;
         Ok((buffer, vec![0; LEN]))
@@ -46,12 +49,13 @@ impl World<'_> {
         if random.u8(..4) == 0 {
             self.gpu.delay(stream, 1)?;
         }
-        match random.u8(..20) {
+        match random.u8(..23) {
             operation @ 0..7 => {
                 expected[there].fill(value);
                 match operation {
                     0 => stream.fill(part, value),
                     1 => stream.copy(part, &vec![value; len]),
+                    2 | 3 => stream.upload_staged(part, &vec![value; len]),
                     _ => stream.fill_on_device(part, value),
                 }
             }
@@ -66,7 +70,10 @@ impl World<'_> {
             }
             14..17 => to.to_vec(stream).map(|found| assert_eq!(found, *expected)),
             17 => stream.synchronize(),
-            18 => Self::new_buffer(stream).map(|new| self.buffers[0] = new),
+            18 | 19 => Self::new_buffer(stream, random.bool()).map(|new| self.buffers[0] = new),
+            20 | 21 => {
+                from.try_clone(stream).map(|clone| (*to, *expected) = (clone, source.clone()))
+            }
             _ => Self::new_stream(self.gpu, kind).map(|new| self.streams[kind] = new),
         }
     }
@@ -78,7 +85,9 @@ fn any_mix_of_safe_calls_gives_the_results_of_program_order() {
         for seed in 0..40 {
             println!("seed {seed}");
             let streams = (0..7).map(|kind| World::new_stream(gpu, kind)).collect::<Result<_>>()?;
-            let buffers = (0..3).map(|_| World::new_buffer(&gpu.stream)).collect::<Result<_>>()?;
+            let buffers = (0..3)
+                .map(|index| World::new_buffer(&gpu.stream, index == 0))
+                .collect::<Result<_>>()?;
             let (mut world, mut random) = (World { gpu, buffers, streams }, Rng::with_seed(seed));
             for _ in 0..20 {
                 let elsewhere = random.bool();

@@ -14,6 +14,7 @@ mod kernels;
 mod limited;
 mod order;
 mod releases;
+mod stream_ordered;
 mod two_devices;
 
 /// Runs `test` in its own process, on a fake that `change` has set up.
