@@ -12,6 +12,13 @@
 extern "C" {
 #endif
 
+/* Where the elements behind a texture or surface object are. Slices follow one another. */
+typedef struct cuda_fake_texels {
+    unsigned long long address; /* of the first, on the device */
+    size_t pitch, element_size; /* in bytes */
+    size_t size[3];             /* the width, height and depth in elements, each at least 1 */
+} cuda_fake_texels;
+
 /* One launch of a kernel. It and the addresses that it gives are valid until the kernel returns. */
 typedef struct cuda_fake_launch {
     size_t size; /* of this struct, which may grow */
@@ -28,6 +35,8 @@ typedef struct cuda_fake_launch {
     /* The numbers of the multiprocessors that it may run on, in order: its green context's, or all. */
     const unsigned *multiprocessors;
     size_t multiprocessor_count;
+    /* The elements of a texture or surface object. If it is not live, zeros and a sticky fault. */
+    cuda_fake_texels (*texels)(const struct cuda_fake_launch *, unsigned long long object);
 } cuda_fake_launch;
 
 /* A host function that stands in for the kernel called `name`. It runs once per launch, on any

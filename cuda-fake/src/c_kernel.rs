@@ -11,6 +11,7 @@ use cuda_sys::driver::CUresult;
 use crate::config::SetupError;
 use crate::driver::add_kernel_body;
 use crate::image::PARAMETER_BASE;
+use crate::state::array::Texels;
 use crate::state::block::Access;
 use crate::state::kernel::{Kernel, Launch};
 
@@ -40,6 +41,8 @@ pub struct CLaunch {
     pub multiprocessors: *const c_uint,
     /// How many there are.
     pub multiprocessor_count: usize,
+    /// Where the elements behind a texture or surface object are; zeros, with a fault, if nowhere.
+    pub texels: unsafe extern "C" fn(*const CLaunch, c_ulonglong) -> Texels,
     launch: *const c_void,
 }
 
@@ -143,6 +146,10 @@ fn run_c(run: unsafe extern "C" fn(*const CLaunch), launch: &Launch) {
         // SAFETY: likewise.
         unsafe { of(c) }.fault(code);
     }
+    unsafe extern "C" fn texels(c: *const CLaunch, object: c_ulonglong) -> Texels {
+        // SAFETY: likewise.
+        unsafe { of(c) }.texels(object)
+    }
     // A kernel may change its arguments, and a graph must replay the originals.
     let mut arguments = launch.of.arguments.clone();
     let base = arguments.as_mut_ptr().cast::<c_void>().wrapping_byte_add(PARAMETER_BASE);
@@ -160,6 +167,7 @@ fn run_c(run: unsafe extern "C" fn(*const CLaunch), launch: &Launch) {
         fault,
         multiprocessors: launch.multiprocessors().as_ptr(),
         multiprocessor_count: launch.multiprocessors().len(),
+        texels,
         launch: ptr::from_ref(launch).cast(),
     };
     // SAFETY: whoever registered the function vouched for it, and `c` outlives the call.

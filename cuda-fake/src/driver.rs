@@ -10,6 +10,7 @@ use crate::config::{Config, DeviceConfig, SetupError};
 use crate::error::{Error, Result, error};
 use crate::findings::{Findings, say};
 use crate::handle::Table;
+use crate::state::array::{Array, Texture};
 use crate::state::capture::Capture;
 use crate::state::context::Context;
 use crate::state::event::Event;
@@ -62,6 +63,8 @@ pub struct Driver {
     pub library_kernels: Table<LibraryKernel>,
     pub links: Table<Link>,
     pub arenas: Vec<Arena>,
+    pub arrays: Table<Array>,
+    pub textures: Table<Texture>,
     pub reservations: BTreeMap<u64, Reservation>,
     pub graph_memory: BTreeMap<u64, GraphMemory>,
     pub captures: BTreeMap<u64, Capture>,
@@ -118,6 +121,8 @@ impl Driver {
             library_kernels: Table::new("kernel", 15),
             links: Table::new("link", 16),
             arenas: Vec::new(),
+            arrays: Table::new("array", 17),
+            textures: Table::new("texture or surface object", 18),
             reservations: BTreeMap::new(),
             graph_memory: BTreeMap::new(),
             captures: BTreeMap::new(),

@@ -62,6 +62,7 @@ pub use control::{
 };
 pub use findings::{Leak, Misuse, MisuseKind};
 pub use hold::{HoldGuard, hold_next};
+pub use state::array::Texels;
 pub use state::kernel::Launch;
 pub use trace::{Call, trace};
 

@@ -9,7 +9,7 @@ use cuda_sys::driver::*;
 use crate::call::Call;
 use crate::error::{Result, error};
 use crate::findings::MisuseKind;
-use crate::model::copy::{Claim, Request};
+use crate::model::copy::{Claim, Request, with_depth};
 use crate::pointers::In;
 use crate::state::block::Kind;
 use crate::state::work::{End, Operation, Rows, Transfer, Work};
@@ -21,12 +21,12 @@ fn copy(call: &mut Call, request: Request, stream: Option<CUstream>) -> Result {
         Some(stream) => call.stream_for_work(stream)?,
         None => call.stream_outside_capture(ptr::null_mut())?,
     };
-    if request.width == 0 || request.height == 0 {
+    if request.size.contains(&0) {
         return Ok(());
     }
     call.refuse_reset_current()?;
-    call.require_allocated(stream, request.to.0.address)?;
-    call.require_allocated(stream, request.from.0.address)?;
+    call.require_allocated(stream, request.to.rows.address)?;
+    call.require_allocated(stream, request.from.rows.address)?;
     let transfer = call.plan_copy(request);
     if call.streams.get(stream)?.capture.is_some() {
         let has_no_context = |end: End| {
@@ -63,13 +63,16 @@ fn copy(call: &mut Call, request: Request, stream: Option<CUstream>) -> Result {
 }
 
 fn stage(transfer: &mut Transfer) {
-    let Transfer { from, width, height, staged, .. } = transfer;
-    for row in 0..*height {
-        let start = from.rows.address as usize + row * from.rows.pitch;
+    let (from, width) = (transfer.from, transfer.width);
+    for offset in transfer.offsets(from) {
+        let start = from.rows.address as usize + offset;
         // SAFETY: the caller answers for the pageable memory that it passes.
-        staged.extend_from_slice(unsafe { slice::from_raw_parts(start as *const u8, *width) });
+        transfer
+            .staged
+            .extend_from_slice(unsafe { slice::from_raw_parts(start as *const u8, width) });
     }
-    from.rows = Rows { address: staged.as_ptr() as u64, pitch: *width };
+    let rows = Rows { address: transfer.staged.as_ptr() as u64, pitch: width };
+    transfer.from = End { rows, slice_pitch: width * transfer.height, ..from };
 }
 
 /// Defines the blocking and the asynchronous form of a copy of one line.
@@ -125,9 +128,79 @@ pub fn peer_async(
 }
 
 pub fn rows(call: &mut Call, request: In<CUDA_MEMCPY2D>) -> Result {
-    copy(call, Request::rows(&request.get()?)?, None)
+    copy(call, call.read_copy(&with_depth(&request.get()?))?, None)
 }
 
 pub fn rows_async(call: &mut Call, request: In<CUDA_MEMCPY2D>, stream: CUstream) -> Result {
-    copy(call, Request::rows(&request.get()?)?, Some(stream))
+    copy(call, call.read_copy(&with_depth(&request.get()?))?, Some(stream))
+}
+
+pub fn volume(call: &mut Call, request: In<CUDA_MEMCPY3D>) -> Result {
+    copy(call, call.read_copy(&request.get()?)?, None)
+}
+
+pub fn volume_async(call: &mut Call, request: In<CUDA_MEMCPY3D>, stream: CUstream) -> Result {
+    copy(call, call.read_copy(&request.get()?)?, Some(stream))
+}
+
+pub fn upload_array(
+    call: &mut Call,
+    to: CUarray,
+    offset: usize,
+    from: *const c_void,
+    size: usize,
+) -> Result {
+    upload(call, call.array_line(to, offset, size)?, from, size)
+}
+
+pub fn upload_array_async(
+    call: &mut Call,
+    to: CUarray,
+    offset: usize,
+    from: *const c_void,
+    size: usize,
+    stream: CUstream,
+) -> Result {
+    upload_async(call, call.array_line(to, offset, size)?, from, size, stream)
+}
+
+pub fn download_array(
+    call: &mut Call,
+    to: *mut c_void,
+    from: CUarray,
+    offset: usize,
+    size: usize,
+) -> Result {
+    download(call, to, call.array_line(from, offset, size)?, size)
+}
+
+pub fn download_array_async(
+    call: &mut Call,
+    to: *mut c_void,
+    from: CUarray,
+    offset: usize,
+    size: usize,
+    stream: CUstream,
+) -> Result {
+    download_async(call, to, call.array_line(from, offset, size)?, size, stream)
+}
+
+pub fn into_array(
+    call: &mut Call,
+    to: CUarray,
+    offset: usize,
+    from: CUdeviceptr,
+    size: usize,
+) -> Result {
+    within(call, call.array_line(to, offset, size)?, from, size)
+}
+
+pub fn from_array(
+    call: &mut Call,
+    to: CUdeviceptr,
+    from: CUarray,
+    offset: usize,
+    size: usize,
+) -> Result {
+    within(call, to, call.array_line(from, offset, size)?, size)
 }

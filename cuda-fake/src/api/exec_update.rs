@@ -105,7 +105,7 @@ pub fn copy(
     context: CUcontext,
 ) -> Result {
     set(call, exec, node, |call, old| {
-        let has_rows = matches!(old, Operation::Copy(old) if old.height > 1);
+        let has_rows = matches!(old, Operation::Copy(old) if !old.is_line());
         ensure!(!has_rows, "only a copy in one dimension can be changed");
         call.plan_copy_node(copy, context)
     })

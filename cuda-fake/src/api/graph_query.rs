@@ -10,6 +10,7 @@ use cuda_sys::driver::*;
 use crate::call::Call;
 use crate::error::{Error, Result, ensure, error, invalid};
 use crate::pointers::{In, Out};
+use crate::state::block::Kind;
 use crate::state::graph::LentArguments;
 use crate::state::green::CONTEXT_OFFSET;
 use crate::state::kernel::{Invocation, Shape};
@@ -177,9 +178,15 @@ pub fn awaited(call: &mut Call, node: CUgraphNode, out: Out<CUevent>) -> Result 
 
 /// Each end is given as host or device memory, with its offsets added to its address.
 pub fn copy(call: &mut Call, node: CUgraphNode, out: Out<CUDA_MEMCPY3D>) -> Result {
-    let Operation::Copy(copy) = &call.node(node)?.operation else {
+    let Operation::Copy(copy) = call.node(node)?.operation.clone() else {
         return Err(invalid!("the node is not a copy"));
     };
+    let is_array =
+        |end: End| call.memory.find(end.rows.address).is_some_and(|it| it.kind == Kind::Array);
+    if is_array(copy.to) || is_array(copy.from) {
+        return Err(Error::unmodelled("reading back a copy with an array"));
+    }
+    let rows_in_slice = |end: End| end.slice_pitch.checked_div(end.rows.pitch).unwrap_or(0);
     let place = |end: End| match end.on_host {
         true => (CU_MEMORYTYPE_HOST, end.rows.address as *mut c_void, 0),
         false => (CU_MEMORYTYPE_DEVICE, ptr::null_mut(), end.rows.address),
@@ -196,7 +203,9 @@ pub fn copy(call: &mut Call, node: CUgraphNode, out: Out<CUDA_MEMCPY3D>) -> Resu
         dstPitch: copy.to.rows.pitch,
         WidthInBytes: copy.width,
         Height: copy.height,
-        Depth: 1,
+        srcHeight: rows_in_slice(copy.from),
+        dstHeight: rows_in_slice(copy.to),
+        Depth: copy.depth,
         ..Default::default()
     })
 }

@@ -1,5 +1,6 @@
 //! The modelled functions, and the symbols that lead to each.
 
+mod array;
 mod capture;
 mod context;
 mod copy;
@@ -29,6 +30,7 @@ mod pool;
 mod sharing;
 mod stream;
 mod tensor_map;
+mod texture;
 mod user_object;
 mod value;
 mod virtual_memory;
@@ -92,6 +94,8 @@ models! {
         cuMemRelease => virtual_memory::release,
         cuMemUnmap => virtual_memory::unmap,
         cuIpcCloseMemHandle => ipc::close_memory,
+        cuArrayDestroy => array::destroy,
+        cuTexObjectDestroy cuSurfObjectDestroy => texture::destroy,
         cuModuleUnload => module::unload,
         cuLibraryUnload => library::unload,
         cuGraphDestroy => graph::destroy,
@@ -202,6 +206,14 @@ models! {
         cuMemPoolImportFromShareableHandle => sharing::import_pool,
         cuMemPoolExportPointer => sharing::export_pointer,
         cuMemPoolImportPointer => sharing::import_pointer,
+        cuArrayCreate_v2 => array::create,
+        cuArray3DCreate_v2 => array::create_3d,
+        cuArrayGetDescriptor_v2 => array::describe,
+        cuArray3DGetDescriptor_v2 => array::describe_3d,
+        cuTexObjectCreate => texture::create,
+        cuSurfObjectCreate => texture::create_surface,
+        cuTexObjectGetResourceDesc cuSurfObjectGetResourceDesc => texture::resource,
+        cuTexObjectGetTextureDesc => texture::sampling,
 
         cuMemcpy cuMemcpy_ptds => copy::any,
         cuMemcpyAsync cuMemcpyAsync_ptsz => copy::any_async,
@@ -216,6 +228,14 @@ models! {
         cuMemcpy2D_v2 cuMemcpy2D_v2_ptds => copy::rows,
         cuMemcpy2DUnaligned_v2 cuMemcpy2DUnaligned_v2_ptds => copy::rows,
         cuMemcpy2DAsync_v2 cuMemcpy2DAsync_v2_ptsz => copy::rows_async,
+        cuMemcpy3D_v2 cuMemcpy3D_v2_ptds => copy::volume,
+        cuMemcpy3DAsync_v2 cuMemcpy3DAsync_v2_ptsz => copy::volume_async,
+        cuMemcpyHtoA_v2 cuMemcpyHtoA_v2_ptds => copy::upload_array,
+        cuMemcpyHtoAAsync_v2 cuMemcpyHtoAAsync_v2_ptsz => copy::upload_array_async,
+        cuMemcpyAtoH_v2 cuMemcpyAtoH_v2_ptds => copy::download_array,
+        cuMemcpyAtoHAsync_v2 cuMemcpyAtoHAsync_v2_ptsz => copy::download_array_async,
+        cuMemcpyDtoA_v2 cuMemcpyDtoA_v2_ptds => copy::into_array,
+        cuMemcpyAtoD_v2 cuMemcpyAtoD_v2_ptds => copy::from_array,
         cuMemsetD8_v2 cuMemsetD8_v2_ptds => fill::line::<u8>,
         cuMemsetD16_v2 cuMemsetD16_v2_ptds => fill::line::<u16>,
         cuMemsetD32_v2 cuMemsetD32_v2_ptds => fill::line::<u32>,

@@ -4,6 +4,7 @@ use cuda_sys::driver::*;
 
 use crate::driver::Driver;
 use crate::error::{Result, ensure};
+use crate::state::array::Texels;
 use crate::state::block::{Access, Block, Kind};
 use crate::state::kernel::{Invocation, Reach};
 
@@ -51,6 +52,11 @@ impl Reach for Driver {
         let bytes = self.touch(address, size, access)?;
         self.check_reach(by, address, size, access)?;
         Ok(bytes)
+    }
+
+    fn texels(&self, object: u64) -> Result<Texels> {
+        let texture = self.textures.get(object as usize)?;
+        texture.array.map_or(Ok(texture.texels), |array| Ok(self.arrays.get(array)?.texels))
     }
 
     fn variable(&self, by: &Invocation, name: &str) -> Option<u64> {

@@ -96,6 +96,8 @@ impl Call {
         self.functions.lose(|function| function.context == context);
         self.execs.lose(|exec| exec.context == Some(context));
         self.graphs.lose(|graph| device_updated(&graph.nodes) == Some(context));
+        self.arrays.lose(|array| array.context == context);
+        self.textures.lose(|texture| texture.context == context);
         self.memory.lose(context);
         self.contexts.values_mut().for_each(|other| other.peers.retain(|peer| *peer != context));
         let state = self.contexts.get_mut(context)?;

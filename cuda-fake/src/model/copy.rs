@@ -3,8 +3,9 @@
 use cuda_sys::driver::*;
 
 use crate::driver::Driver;
-use crate::error::{Error, Result, ensure, invalid};
+use crate::error::{Result, ensure, invalid};
 use crate::findings::MisuseKind;
+use crate::state::array::Texels;
 use crate::state::block::Kind;
 use crate::state::work::{End, Rows, Transfer};
 
@@ -16,63 +17,129 @@ pub enum Claim {
     Any,
 }
 
+/// One end of a copy, as the caller gives it.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub rows: Rows,
+    slice_pitch: usize,
+    claim: Claim,
+}
+
+impl Place {
+    /// At `origin` in slices of `height` rows, which begin at `start`.
+    fn at(start: u64, [x, y, z]: [usize; 3], pitch: usize, height: usize, claim: Claim) -> Self {
+        let offset =
+            z.saturating_mul(height).saturating_add(y).saturating_mul(pitch).saturating_add(x);
+        let rows = Rows { address: start.saturating_add(offset as u64), pitch };
+        Self { rows, slice_pitch: pitch.saturating_mul(height), claim }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Request {
-    pub to: (Rows, Claim),
-    pub from: (Rows, Claim),
-    pub width: usize,
-    pub height: usize,
+    pub to: Place,
+    pub from: Place,
+    /// The bytes of a row, the rows of a slice, and the slices.
+    pub size: [usize; 3],
 }
 
 impl Request {
     pub fn line(to: (u64, Claim), from: (u64, Claim), width: usize) -> Self {
-        let end = |(address, claim)| (Rows { address, pitch: width }, claim);
-        Self { to: end(to), from: end(from), width, height: 1 }
-    }
-
-    pub fn rows(copy: &CUDA_MEMCPY2D) -> Result<Self> {
-        let (width, height) = (copy.WidthInBytes, copy.Height);
-        let end = |kind, host: u64, device: u64, x: usize, y: usize, pitch: usize| {
-            let (start, claim) = match kind {
-                CU_MEMORYTYPE_HOST => (host, Claim::Host),
-                CU_MEMORYTYPE_DEVICE => (device, Claim::Device),
-                CU_MEMORYTYPE_UNIFIED => (device, Claim::Any),
-                CU_MEMORYTYPE_ARRAY => return Err(Error::unmodelled("a copy with an array")),
-                _ => return Err(invalid!("{kind:?} is not a memory type")),
-            };
-            let fits = height <= 1 || x.saturating_add(width) <= pitch;
-            ensure!(fits, "the pitch {pitch} is less than the row's {width} bytes from {x}");
-            let address = start.saturating_add(y.saturating_mul(pitch).saturating_add(x) as u64);
-            Ok((Rows { address, pitch }, claim))
+        let end = |(address, claim)| Place {
+            rows: Rows { address, pitch: width },
+            slice_pitch: 0,
+            claim,
         };
-        let c = copy;
-        let to =
-            end(c.dstMemoryType, c.dstHost as u64, c.dstDevice, c.dstXInBytes, c.dstY, c.dstPitch)?;
-        let from =
-            end(c.srcMemoryType, c.srcHost as u64, c.srcDevice, c.srcXInBytes, c.srcY, c.srcPitch)?;
-        Ok(Self { to, from, width, height })
-    }
-
-    /// A graph's copy node.
-    pub fn volume(copy: &CUDA_MEMCPY3D) -> Result<Self> {
-        ensure!(copy.WidthInBytes.min(copy.Height).min(copy.Depth) > 0, "the copy is empty");
-        if copy.Depth > 1 || copy.srcZ > 0 || copy.dstZ > 0 {
-            return Err(Error::unmodelled("a copy in three dimensions"));
-        }
-        macro_rules! same {
-            ($($field:ident)*) => { CUDA_MEMCPY2D { $($field: copy.$field),* } };
-        }
-        Self::rows(&same!(
-            srcXInBytes srcY srcMemoryType srcHost srcDevice srcArray srcPitch
-            dstXInBytes dstY dstMemoryType dstHost dstDevice dstArray dstPitch WidthInBytes Height
-        ))
+        Self { to: end(to), from: end(from), size: [width, 1, 1] }
     }
 }
 
+/// The fields that a `CUDA_MEMCPY3D` has for each end.
+struct Side {
+    kind: CUmemorytype,
+    host: u64,
+    device: u64,
+    array: CUarray,
+    origin: [usize; 3],
+    pitch: usize,
+    height: usize,
+}
+
+/// A copy in two dimensions as one in three.
+pub fn with_depth(copy: &CUDA_MEMCPY2D) -> CUDA_MEMCPY3D {
+    macro_rules! same {
+        ($($field:ident)*) => { CUDA_MEMCPY3D { $($field: copy.$field,)* Depth: 1, ..Default::default() } };
+    }
+    same!(
+        srcXInBytes srcY srcMemoryType srcHost srcDevice srcArray srcPitch
+        dstXInBytes dstY dstMemoryType dstHost dstDevice dstArray dstPitch WidthInBytes Height
+    )
+}
+
 impl Driver {
-    pub fn plan_copy(&self, Request { to, from, width, height }: Request) -> Result<Transfer> {
-        let end = |(rows, claim): (Rows, Claim)| {
-            let address = rows.address;
+    pub fn read_copy(&self, copy: &CUDA_MEMCPY3D) -> Result<Request> {
+        let size = [copy.WidthInBytes, copy.Height, copy.Depth];
+        ensure!(copy.srcLOD == 0 && copy.dstLOD == 0, "a level of detail is not 0");
+        let to = Side {
+            kind: copy.dstMemoryType,
+            host: copy.dstHost as u64,
+            device: copy.dstDevice,
+            array: copy.dstArray,
+            origin: [copy.dstXInBytes, copy.dstY, copy.dstZ],
+            pitch: copy.dstPitch,
+            height: copy.dstHeight,
+        };
+        let from = Side {
+            kind: copy.srcMemoryType,
+            host: copy.srcHost as u64,
+            device: copy.srcDevice,
+            array: copy.srcArray,
+            origin: [copy.srcXInBytes, copy.srcY, copy.srcZ],
+            pitch: copy.srcPitch,
+            height: copy.srcHeight,
+        };
+        Ok(Request { to: self.place(to, size)?, from: self.place(from, size)?, size })
+    }
+
+    /// `size` bytes of an array's first row, from `offset`.
+    pub fn array_line(&self, array: CUarray, offset: usize, size: usize) -> Result<u64> {
+        Ok(self.array_place(array, [offset, 0, 0], [size, 1, 1])?.rows.address)
+    }
+
+    fn array_place(&self, array: CUarray, origin: [usize; 3], size: [usize; 3]) -> Result<Place> {
+        let Texels { address, pitch, element_size, size: [_, height, depth] } =
+            self.arrays.get(array as usize)?.texels;
+        let whole = [pitch, height, depth];
+        let fits = (0..3).all(|axis| origin[axis].saturating_add(size[axis]) <= whole[axis]);
+        ensure!(fits, "a copy of {size:?} at {origin:?} passes the end of an array of {whole:?}");
+        let is_aligned = (origin[0] | size[0]).is_multiple_of(element_size);
+        ensure!(is_aligned, "the copy splits the array's elements of {element_size} bytes");
+        Ok(Place::at(address, origin, pitch, height, Claim::Device))
+    }
+
+    fn place(&self, side: Side, size @ [width, height, depth]: [usize; 3]) -> Result<Place> {
+        let Side { origin: origin @ [x, y, z], pitch, .. } = side;
+        let (start, claim) = match side.kind {
+            CU_MEMORYTYPE_HOST => (side.host, Claim::Host),
+            CU_MEMORYTYPE_DEVICE => (side.device, Claim::Device),
+            CU_MEMORYTYPE_UNIFIED => (side.device, Claim::Any),
+            CU_MEMORYTYPE_ARRAY => return self.array_place(side.array, origin, size),
+            kind => return Err(invalid!("{kind:?} is not a memory type")),
+        };
+        let fits = (height <= 1 && depth <= 1) || x.saturating_add(width) <= pitch;
+        ensure!(fits, "the pitch {pitch} is less than the row's {width} bytes from {x}");
+        let fits = (depth <= 1 && z == 0) || y.saturating_add(height) <= side.height;
+        ensure!(fits, "a slice has {} rows, and the copy takes {height} from {y}", side.height);
+        Ok(Place::at(start, origin, pitch, side.height, claim))
+    }
+
+    pub fn plan_copy(
+        &self,
+        Request { to, from, size: [width, height, depth] }: Request,
+    ) -> Result<Transfer> {
+        let end = |Place { rows, slice_pitch, claim }| {
+            let (address, pageable) =
+                (rows.address, End { rows, slice_pitch, pageable: true, on_host: true });
             if claim != Claim::Device && self.memory.find(address).is_none() {
                 ensure!(address >= 4096, "the address {address:#x} is not valid");
                 let past = self.memory.is_past_an_end(address);
@@ -81,21 +148,22 @@ impl Driver {
                 ensure!(!reserved, "{address:#x} is a device address, but nothing is mapped there");
                 return match self.memory.freed(address, MisuseKind::UseAfterFree) {
                     Some(error) => Err(error),
-                    None => Ok(End { rows, pageable: true, on_host: true }),
+                    None => Ok(pageable),
                 };
             }
-            let block = self.memory.holding(address, rows.span(width, height))?;
+            let span = pageable.span([width, height, depth]);
+            let block = self.memory.holding(address, span)?;
             let (noun, kind) = (block.kind.noun(), block.kind);
             let as_claimed = claim != Claim::Host || kind.host_can_touch();
             ensure!(as_claimed, "{address:#x} was given as host memory, but is {noun}");
-            let mut pieces = self.memory.pieces(address, rows.span(width, height));
+            let mut pieces = self.memory.pieces(address, span);
             let closed = kind == Kind::Mapped && pieces.any(|piece| piece.grants.is_empty());
             ensure!(!closed, "{address:#x} is mapped, but cuMemSetAccess has not opened it");
-            Ok(End { rows, pageable: false, on_host: kind.is_host() })
+            Ok(End { rows, slice_pitch, pageable: false, on_host: kind.is_host() })
         };
         let (to, from) = (end(to)?, end(from)?);
         let read_only = self.memory.find(to.rows.address).is_some_and(|block| block.is_read_only());
         ensure!(!read_only, "{:#x} was registered as read-only", to.rows.address);
-        Ok(Transfer { to, from, width, height, staged: Vec::new() })
+        Ok(Transfer { to, from, width, height, depth, staged: Vec::new() })
     }
 }

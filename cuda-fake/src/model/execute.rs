@@ -123,19 +123,13 @@ impl Driver {
     fn copy(&self, copy: &Transfer) -> Result {
         let bytes = |end: &End, access| match end.pageable {
             true => Ok(end.rows.address as *mut u8),
-            false => {
-                let span = end.rows.span(copy.width, copy.height);
-                self.touch(end.rows.address, span, access)
-            }
+            false => self.touch(end.rows.address, end.span(copy.size()), access),
         };
         let (to, from) = (bytes(&copy.to, Access::Write)?, bytes(&copy.from, Access::Read)?);
-        for row in 0..copy.height {
+        for (to_row, from_row) in copy.offsets(copy.to).zip(copy.offsets(copy.from)) {
             // SAFETY: driver memory was just checked for all rows, and the program answers for
             // pageable memory.
-            unsafe {
-                let from = from.add(row * copy.from.rows.pitch);
-                ptr::copy(from, to.add(row * copy.to.rows.pitch), copy.width);
-            }
+            unsafe { ptr::copy(from.add(from_row), to.add(to_row), copy.width) };
         }
         Ok(())
     }

@@ -6,7 +6,6 @@ use cuda_sys::driver::*;
 
 use crate::driver::Driver;
 use crate::error::{Result, ensure, invalid};
-use crate::model::copy::Request;
 use crate::pointers::In;
 use crate::state::graph::{Graph, device_updated, has_memory_nodes, index_of};
 use crate::state::user_object::HostCall;
@@ -54,7 +53,9 @@ impl Driver {
 
     pub fn plan_copy_node(&self, copy: In<CUDA_MEMCPY3D>, context: CUcontext) -> Result<Operation> {
         self.active(context)?;
-        Ok(Operation::Copy(Arc::new(self.plan_copy(Request::volume(&copy.get()?)?)?)))
+        let request = self.read_copy(&copy.get()?)?;
+        ensure!(!request.size.contains(&0), "the copy is empty");
+        Ok(Operation::Copy(Arc::new(self.plan_copy(request)?)))
     }
 
     pub fn plan_fill_node(

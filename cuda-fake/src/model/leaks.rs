@@ -2,6 +2,7 @@
 
 use crate::driver::Driver;
 use crate::findings::{KEPT, Leak, say};
+use crate::state::block::Kind;
 use crate::state::module::Module;
 
 impl Driver {
@@ -58,6 +59,12 @@ impl Driver {
         for (handle, _) in self.physical.iter().filter(|(_, physical)| physical.references > 0) {
             add(self.physical.noun, handle, None, String::new());
         }
+        for (handle, texture) in self.textures.iter() {
+            add(self.textures.noun, handle, Some(texture.context), String::new());
+        }
+        for (handle, array) in self.arrays.iter() {
+            add(self.arrays.noun, handle, Some(array.context), String::new());
+        }
         for (handle, _) in self.libraries.iter() {
             add(self.libraries.noun, handle, None, String::new());
         }
@@ -78,7 +85,9 @@ impl Driver {
                 format!(" of {} bytes", reservation.size),
             );
         }
-        for block in self.memory.blocks().filter(|block| block.is_owned()) {
+        for block in
+            self.memory.blocks().filter(|block| block.is_owned() && block.kind != Kind::Array)
+        {
             let details = format!(" of {} bytes", block.size);
             add(block.kind.noun(), block.address as usize, block.context, details);
         }

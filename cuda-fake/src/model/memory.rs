@@ -12,7 +12,7 @@ impl Call {
         let device = self.device_of(context)?;
         self.unsafe_during_capture()?;
         ensure!(size > 0, "the size is 0");
-        if kind == Kind::Device {
+        if kind.is_counted() {
             self.check_room(device, size)?;
         }
         self.memory.allocate(kind, size, device, Some(context))

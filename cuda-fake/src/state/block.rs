@@ -15,6 +15,8 @@ pub enum Kind {
     Pool(usize),
     /// From an allocation node. Its addresses outlast a free, for the graph's next launch.
     Graph,
+    /// Behind an array, whose address the program is never told.
+    Array,
     Pinned,
     Registered,
     Managed,
@@ -30,12 +32,18 @@ impl Kind {
             Self::Device => "device memory",
             Self::Pool(_) => "pool memory",
             Self::Graph => "graph memory",
+            Self::Array => "array",
             Self::Pinned => "pinned memory",
             Self::Registered => "registered memory",
             Self::Managed => "managed memory",
             Self::Mapped => "mapped memory",
             Self::Imported => "imported memory",
         }
+    }
+
+    /// Whether it counts against the device's memory by itself, and not through a pool.
+    pub fn is_counted(self) -> bool {
+        matches!(self, Self::Device | Self::Array)
     }
 
     pub fn is_host(self) -> bool {

@@ -11,6 +11,7 @@ use cuda_sys::driver::*;
 use crate::error::{Error, Result, ensure, error};
 use crate::findings::MisuseKind;
 use crate::image::{Entry, PARAMETER_BASE, Parameter};
+use crate::state::array::Texels;
 use crate::state::block::Access;
 use crate::state::green::Partition;
 use crate::state::limits::MULTIPROCESSORS;
@@ -26,6 +27,7 @@ pub struct Kernel {
 pub trait Reach {
     fn bytes(&self, by: &Invocation, address: u64, size: usize, access: Access) -> Result<*mut u8>;
     fn variable(&self, by: &Invocation, name: &str) -> Option<u64>;
+    fn texels(&self, object: u64) -> Result<Texels>;
 }
 
 /// Storage that is aligned for any kernel argument.
@@ -222,6 +224,15 @@ impl Launch<'_> {
             self.broken(format!("its module has no variable called {name:?}"));
             0
         })
+    }
+
+    /// Where the elements behind a texture or surface object are, for [`Self::read`] and
+    /// [`Self::write`]. An object that is not live, or whose array is not, raises a fault.
+    pub fn texels(&self, object: u64) -> Texels {
+        let texels = self.reach.texels(object);
+        texels
+            .map_err(|error| self.fail(error.with_code(CUDA_ERROR_ILLEGAL_ADDRESS)))
+            .unwrap_or_default()
     }
 
     /// Raises a sticky fault, as a trap or a failed assertion does.

@@ -28,3 +28,12 @@ pub const HIGHEST_PRIORITY: c_int = -5;
 pub const STACK_SIZE: usize = 1024;
 
 pub const MAX_PERSISTING_L2: u32 = 32_768_000;
+
+/// The size of an array with no depth, and of one with.
+pub const MAX_ARRAY: [[u32; 3]; 2] = [[131_072, 65_536, 0], [16_384; 3]];
+
+pub const MAX_LAYERED_ARRAY: [u32; 3] = [32_768, 32_768, 2048];
+
+pub const TEXTURE_ALIGNMENT: u32 = 512;
+
+pub const TEXTURE_PITCH_ALIGNMENT: u32 = 32;

@@ -58,7 +58,7 @@ impl Memory {
         let data = backing.as_ref().unwrap_or(&span).address;
         // SAFETY: `size` bytes were just mapped there.
         unsafe { (data as *mut u8).write_bytes(POISON, size.min(POISONED_BYTES)) };
-        if kind == Kind::Device {
+        if kind.is_counted() {
             *self.used(device) += size;
         }
         let block = self.adopt(kind, span.address as u64, size, data, device, context);
@@ -126,7 +126,7 @@ impl Memory {
         let Some(Block { size, kind, device, span, .. }) = self.blocks.remove(&address) else {
             return;
         };
-        if kind == Kind::Device {
+        if kind.is_counted() {
             *self.used(device) -= size;
         }
         // If the pages cannot be taken away, the range is dropped, which unmaps it.

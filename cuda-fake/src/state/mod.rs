@@ -1,5 +1,6 @@
 //! The driver's objects, as plain data. None of them knows the driver that holds it.
 
+pub mod array;
 pub mod block;
 pub mod capture;
 pub mod context;

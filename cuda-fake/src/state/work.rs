@@ -90,9 +90,19 @@ impl Rows {
 #[derive(Clone, Copy)]
 pub struct End {
     pub rows: Rows,
+    /// The bytes from one slice of rows to the next.
+    pub slice_pitch: usize,
     /// Host memory that the driver does not know.
     pub pageable: bool,
     pub on_host: bool,
+}
+
+impl End {
+    /// The bytes from the start of the first row to the end of the last, or `usize::MAX`.
+    pub fn span(&self, [width, height, depth]: [usize; 3]) -> usize {
+        let before = self.slice_pitch.saturating_mul(depth.saturating_sub(1));
+        before.saturating_add(self.rows.span(width, height))
+    }
 }
 
 pub struct Transfer {
@@ -100,8 +110,26 @@ pub struct Transfer {
     pub from: End,
     pub width: usize,
     pub height: usize,
+    pub depth: usize,
     /// What a pageable source held when the call was made. `from` then points into it.
     pub staged: Vec<u8>,
+}
+
+impl Transfer {
+    pub fn is_line(&self) -> bool {
+        (self.height, self.depth) == (1, 1)
+    }
+
+    pub fn size(&self) -> [usize; 3] {
+        [self.width, self.height, self.depth]
+    }
+
+    /// Where each row starts, from the start of an end.
+    pub fn offsets(&self, end: End) -> impl Iterator<Item = usize> + use<> {
+        let height = self.height;
+        (0..self.depth)
+            .flat_map(move |z| (0..height).map(move |y| z * end.slice_pitch + y * end.rows.pitch))
+    }
 }
 
 #[derive(Clone, Copy)]

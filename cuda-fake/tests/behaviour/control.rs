@@ -71,11 +71,11 @@ fn a_kernel_runs_inside_the_driver_and_its_panic_is_a_fault() {
 #[test]
 fn an_unmodelled_function_or_unregistered_kernel_is_named() {
     on_fake(|gpu| {
-        fails!(cuArrayDestroy(null_mut()), CUDA_ERROR_NOT_SUPPORTED);
+        fails!(cuMipmappedArrayDestroy(null_mut()), CUDA_ERROR_NOT_SUPPORTED);
         let stranger = function(gpu.module, c"stranger");
         assert_eq!(launch(stranger, null_mut(), &mut []), CUDA_ERROR_NOT_SUPPORTED);
         let misuses = cuda_fake::misuses();
-        assert!(misuses[0].to_string().contains("cuArrayDestroy is not modelled"));
+        assert!(misuses[0].to_string().contains("cuMipmappedArrayDestroy is not modelled"));
         assert!(misuses[1].to_string().contains("kernel \"stranger\" has no host function"));
     });
 }

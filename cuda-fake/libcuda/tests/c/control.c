@@ -47,8 +47,8 @@ int main(void) {
     EXPECT(cuda_fake_resume() == 0 && cuda_fake_resume() == -1);
     EXPECT(cuMemcpyDtoH_v2(&result, number, 4) == 0 && result == 1432);
 
-    EXPECT(cuArrayDestroy(NULL) == 801 && cuLogsCurrent(&result, 0) == 500);
-    EXPECT(cuda_fake_misuses(append, lines) == 2 && strstr(lines, "cuArrayDestroy is not modelled"));
+    EXPECT(cuMipmappedArrayDestroy(NULL) == 801 && cuLogsCurrent(&result, 0) == 500);
+    EXPECT(cuda_fake_misuses(append, lines) == 2 && strstr(lines, "cuMipmappedArrayDestroy is not modelled"));
     EXPECT(strstr(lines, "newer than the driver in cuLogsCurrent"));
     EXPECT(cuda_fake_raise_fault(0) == -1 && cuda_fake_raise_fault(719) == 0);
     EXPECT(cuCtxSynchronize() == 719);

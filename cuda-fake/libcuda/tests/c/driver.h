@@ -21,7 +21,7 @@ int cuModuleGetFunction(void **, void *, const char *);
 int cuLaunchKernel(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                    void *, void **, void **);
 int cuLogsCurrent(unsigned *, unsigned);
-int cuArrayDestroy(void *);
+int cuMipmappedArrayDestroy(void *);
 
 #define EXPECT(condition) \
     ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), abort()))
