@@ -34,6 +34,8 @@ pub struct Config {
     pub(crate) kernel_libraries: Vec<PathBuf>,
     /// Lets a kernel with no host function do nothing, and lists such kernels at exit.
     pub allow_missing_kernels: bool,
+    /// Reports accesses that no wait orders as misuses, whichever of them ran first.
+    pub report_races: bool,
     pub(crate) failures: Vec<Failure>,
     /// Prints every call and its status to standard error.
     pub print_calls: bool,
@@ -76,6 +78,7 @@ impl Default for Config {
             seed: 0,
             kernel_libraries: Vec::new(),
             allow_missing_kernels: false,
+            report_races: false,
             failures: Vec::new(),
             print_calls: false,
             exit_code: None,
@@ -143,13 +146,15 @@ impl Config {
             "DRIVER_VERSION" => self.driver_version = number(text)?,
             "KERNELS" => self.kernel_libraries = env::split_paths(text).collect(),
             "ALLOW_MISSING_KERNELS" => self.allow_missing_kernels = switch(text)?,
+            "RACES" => self.report_races = switch(text)?,
             "FAIL" => self.failures = text.split(',').map(failure).collect::<Parsed<_>>()?,
             "TRACE" => self.print_calls = switch(text)?,
             "EXIT_CODE" => self.exit_code = Some(number(text)?).filter(|code| *code != 0),
             "IDLE_MS" => self.run_when_idle = Some(Duration::from_millis(number(text)?)),
             _ => {
                 return Err("there is no such setting; after CUDA_FAKE_ comes SEED, DEVICES, \
-                    DRIVER_VERSION, KERNELS, ALLOW_MISSING_KERNELS, FAIL, TRACE, EXIT_CODE or IDLE_MS"
+                    DRIVER_VERSION, KERNELS, ALLOW_MISSING_KERNELS, RACES, FAIL, TRACE, \
+                    EXIT_CODE or IDLE_MS"
                     .into());
             }
         }

@@ -37,6 +37,8 @@ pub enum MisuseKind {
     TooNew,
     /// The call needs something that the fake does not model.
     Unmodelled,
+    /// Two operations use the same bytes, one changes or frees them, and no wait orders the two.
+    Race,
 }
 
 /// A call that the real driver might crash on or silently accept, or that the fake cannot answer.
@@ -63,6 +65,7 @@ impl fmt::Display for Misuse {
             MisuseKind::BrokenKernel => "broken kernel",
             MisuseKind::TooNew => "call newer than the driver",
             MisuseKind::Unmodelled => "unmodelled call",
+            MisuseKind::Race => "race",
         };
         write!(f, "{kind} in {}: {}", self.place, self.text)
     }
