@@ -101,7 +101,7 @@ impl Stream {
     /// A graph keeps nothing alive. The caller keeps every buffer, host slice, kernel and external event
     /// that the captured work uses for as long as it makes any call on the graph, other than dropping it,
     /// and likewise the green context of a stream that joins. Only a buffer that is allocated in the
-    /// capture may be dropped in it.
+    /// capture, and freed on one of its streams, may be dropped in it.
     ///
     /// While a stream is in the capture, only one thread at a time uses it. Dropping a buffer that it
     /// allocated in the capture is a use.
