@@ -4,6 +4,9 @@
 mod live_heap;
 #[path = "../runner/mod.rs"]
 mod runner;
+#[macro_use]
+#[path = "../../cuda-fake/tests/behaviour/raw_calls.rs"]
+mod raw_calls;
 
 mod argument_lists;
 mod bare_pointers;
@@ -21,6 +24,13 @@ mod captured_work;
 mod contexts;
 mod copies;
 mod devices;
+mod driver_arrays;
+mod driver_fixture;
+mod driver_graphs;
+mod driver_green;
+mod driver_modules;
+mod driver_sharing;
+mod driver_streams;
 mod errors;
 mod fixture;
 mod graphs;

@@ -81,6 +81,35 @@ fn an_unmodelled_function_or_unregistered_kernel_is_named() {
 }
 
 #[test]
+fn kernels_with_no_host_function_can_do_nothing_and_are_listed_at_exit() {
+    if role().is_none() {
+        let output = rerun("test");
+        assert_passed(&output);
+        let line = "kernel \"stranger\" has no host function, and did nothing; launches: 2";
+        return assert!(stderr(&output).contains(line), "{}", stderr(&output));
+    }
+    let gpu = Gpu::start(|config| config.allow_missing_kernels = true);
+    let (stranger, number) = (function(gpu.module, c"stranger"), number());
+    (0..2).for_each(|_| assert_eq!(launch(stranger, null_mut(), &mut []), CUDA_SUCCESS));
+    gpu.append(null_mut(), number, 1);
+    ok!(cuCtxSynchronize());
+    assert_eq!((peek(number), misuse_kinds()), (1, vec![]));
+}
+
+#[test]
+fn only_the_private_table_that_nvrtc_does_without_is_no_misuse() {
+    on_fake(|_| {
+        let ask = |id: u128| {
+            let (id, mut table) = (id.to_be_bytes(), std::ptr::null());
+            fails!(cuGetExportTable(&mut table, id.as_ptr().cast()), CUDA_ERROR_NOT_SUPPORTED);
+            misuse_kinds()
+        };
+        assert_eq!(ask(0xda9151d3_3ae6_cc41_a5c0_4f26d533e328), []);
+        assert_eq!(ask(1), [MisuseKind::Unmodelled]);
+    });
+}
+
+#[test]
 fn an_old_driver_lacks_newer_symbols() {
     configured(
         |config| config.driver_version = 12040,

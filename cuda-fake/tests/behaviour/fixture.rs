@@ -9,35 +9,6 @@ pub use std::ptr::null_mut;
 pub use cuda_fake::{Config, DeviceConfig, MisuseKind};
 pub use cuda_sys::driver::*;
 
-macro_rules! status {
-    ($call:expr) => {
-        // SAFETY: the tests pass live host memory, and the fake checks everything else.
-        unsafe { $call }
-    };
-}
-
-macro_rules! ok {
-    ($call:expr) => {
-        fails!($call, CUDA_SUCCESS)
-    };
-}
-
-macro_rules! fails {
-    ($call:expr, $code:expr) => {
-        assert_eq!(status!($call), $code, stringify!($call))
-    };
-}
-
-/// The result that a call writes through `$out`.
-macro_rules! get {
-    ($out:ident => $call:expr) => {{
-        let mut value = Default::default();
-        let $out = &raw mut value;
-        ok!($call);
-        value
-    }};
-}
-
 const CHILD: &str = "FAKE_TEST_CHILD";
 
 /// What `rerun` gave this process, if it is a child.
