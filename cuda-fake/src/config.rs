@@ -62,6 +62,8 @@ pub struct DeviceConfig {
     pub virtual_memory: bool,
     /// Whether it can export such memory, and pools, by file descriptor.
     pub sharing: bool,
+    /// Whether its streams can write and wait for values of 64 bits, and wait with NOR.
+    pub wide_stream_values: bool,
     /// Whether it has managed memory.
     pub managed_memory: bool,
     /// Whether it reports that the host may touch managed memory while kernels run, and can prefetch.
@@ -102,6 +104,7 @@ impl Default for DeviceConfig {
             pools: true,
             virtual_memory: true,
             sharing: true,
+            wide_stream_values: true,
             managed_memory: true,
             concurrent_managed_access: true,
             peer_access: true,
@@ -225,6 +228,7 @@ fn device(text: &str) -> Parsed<DeviceConfig> {
             Some(("pools", value)) => device.pools = switch(value)?,
             Some(("virtual_memory", value)) => device.virtual_memory = switch(value)?,
             Some(("sharing", value)) => device.sharing = switch(value)?,
+            Some(("wide_stream_values", value)) => device.wide_stream_values = switch(value)?,
             Some(("managed_memory", value)) => device.managed_memory = switch(value)?,
             Some(("concurrent_managed_access", value)) => {
                 device.concurrent_managed_access = switch(value)?
@@ -233,7 +237,7 @@ fn device(text: &str) -> Parsed<DeviceConfig> {
             _ => {
                 return Err(format!(
                     "{field:?} is not a count, \"default\", or one of name=, cc=, memory=, \
-                     pools=, virtual_memory=, sharing=, managed_memory=, \
+                     pools=, virtual_memory=, sharing=, wide_stream_values=, managed_memory=, \
                      concurrent_managed_access= and peer_access="
                 ));
             }

@@ -30,8 +30,9 @@ fn librarys_kernel_is_launched_as_itself_and_as_a_function() {
             all.contains(&kernel) && all.len() == cushim::kernels::PTX.matches(".entry").count()
         );
         assert_eq!(library, get!(out => cuKernelGetLibrary(out, kernel)));
+        let name = get!(out => cuKernelGetName(out, kernel));
         // SAFETY: the name lives as long as the library.
-        assert_eq!(unsafe { CStr::from_ptr(get!(out => cuKernelGetName(out, kernel))) }, c"add");
+        assert_eq!(unsafe { CStr::from_ptr(name) }, c"add");
         assert_eq!(12_usize, get!(out => cuKernelGetParamInfo(kernel, 2, out, &mut 0)));
 
         let (module, function) = (

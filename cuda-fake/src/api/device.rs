@@ -90,6 +90,8 @@ pub fn attribute(
         CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED => {
             (spec.virtual_memory && spec.sharing).into()
         }
+        CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS
+        | CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR => spec.wide_stream_values.into(),
         CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY => spec.managed_memory.into(),
         CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS => spec.has_concurrent_access().into(),
         CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH | CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED => {
@@ -146,8 +148,6 @@ pub fn attribute(
         | CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH
         | CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED
         | CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED
-        | CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS
-        | CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR
         | CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED => 1,
         CU_DEVICE_ATTRIBUTE_NUMA_ID | CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID => u32::MAX,
         // The rest are features that the fake lacks, such as mipmaps, and their limits.

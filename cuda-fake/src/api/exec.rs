@@ -58,6 +58,15 @@ pub fn instantiate(
     }))
 }
 
+pub fn flags(call: &mut Call, exec: CUgraphExec, flags: Out<c_ulonglong>) -> Result {
+    let exec = call.execs.get(exec as usize)?;
+    let flag = |flag: CUgraphInstantiate_flags, is_set| if is_set { flag.0.into() } else { 0 };
+    flags.set(
+        flag(CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH, exec.frees_on_launch)
+            | flag(CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY, exec.uses_node_priority),
+    )
+}
+
 pub fn destroy(call: &mut Call, exec: CUgraphExec) -> Result {
     call.unsafe_during_capture()?;
     let exec = call.execs.remove(exec as usize)?;

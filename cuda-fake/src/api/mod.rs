@@ -326,6 +326,7 @@ models! {
         cuGraphMemcpyNodeGetParams => graph_query::copy,
         cuGraphDebugDotPrint => graph_query::write_dot,
         cuGraphInstantiateWithFlags => exec::instantiate,
+        cuGraphExecGetFlags => exec::flags,
         cuGraphUpload cuGraphUpload_ptsz => exec::upload,
         cuGraphLaunch cuGraphLaunch_ptsz => exec::launch,
         cuGraphExecUpdate_v2 => exec_update::whole,

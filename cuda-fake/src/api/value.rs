@@ -11,6 +11,14 @@ use crate::state::work::Operation;
 
 fn submit(call: &mut Call, stream: CUstream, value: Value) -> Result {
     let (stream, Value { address, size, .. }) = (call.stream_for_work(stream)?, value);
+    let device = call.device_of(call.streams.get(stream)?.context)?;
+    let is_plain = size == 4 && value.wait != Some(CU_STREAM_WAIT_VALUE_NOR);
+    let supported = is_plain || call.spec(device).wide_stream_values;
+    ensure!(
+        supported,
+        CUDA_ERROR_NOT_SUPPORTED,
+        "device {device} has neither 64-bit values nor NOR"
+    );
     ensure!(address.is_multiple_of(size as u64), "{address:#x} is not aligned to {size}");
     call.memory.holding(address, size)?;
     call.require_allocated(stream, address)?;

@@ -225,3 +225,28 @@ fn another_process_shares_exported_memory() {
         ok!(cuIpcCloseMemHandle(device));
     }
 }
+
+#[test]
+fn a_device_can_lack_sharing_virtual_memory_and_wide_values() {
+    let lacking = |config: &mut Config| {
+        let device = &mut config.devices[0];
+        (device.sharing, device.virtual_memory, device.wide_stream_values) = (false, false, false);
+    };
+    configured(lacking, |_| {
+        for attribute in [
+            CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED,
+            CU_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES,
+            CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS,
+        ] {
+            assert_eq!(0, get!(out => cuDeviceGetAttribute(out, attribute, 0)), "{attribute:?}");
+        }
+        let (kind, location) = (CU_MEM_ALLOCATION_TYPE_PINNED, device_location(0));
+        let memory = CUmemAllocationProp { type_: kind, location, ..Default::default() };
+        fails!(cuMemCreate(&mut 0, 2 << 20, &memory, 0), CUDA_ERROR_NOT_SUPPORTED);
+        let mut pool = CUmemPoolProps { allocType: kind, location, ..Default::default() };
+        pool.handleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+        fails!(cuMemPoolCreate(&mut null_mut(), &pool), CUDA_ERROR_NOT_SUPPORTED);
+        ok!(cuStreamWriteValue32(null_mut(), number(), 1, 0));
+        fails!(cuStreamWriteValue64(null_mut(), number(), 1, 0), CUDA_ERROR_NOT_SUPPORTED);
+    });
+}
