@@ -25,10 +25,21 @@ pub fn instantiate(
     let has = |flag: CUgraphInstantiate_flags| flags & u64::from(flag.0) != 0;
     let valid = flags < 16 && !has(CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD);
     ensure!(valid, "the flags {flags:#x} are not valid here");
-    if has(CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) {
-        return Err(Error::unmodelled("a graph that the device launches"));
-    }
     let nodes = Arc::new(call.graphs.get(graph as usize)?.nodes.clone());
+    if has(CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) {
+        use Operation::{Child, Copy, Fill, Kernel};
+        let suits =
+            |node: &&Node| matches!(node.operation, Kernel(_) | Copy(_) | Fill(_) | Child(..));
+        let suits = !nodes.is_empty() && descendants(&nodes).iter().all(suits);
+        ensure!(
+            suits,
+            "a graph that the device launches has kernels, copies, fills and children alone"
+        );
+        ensure!(
+            !has(CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH),
+            "a graph that the device launches can't free on launch"
+        );
+    }
     let mut has_launch_order = false;
     for node in descendants(&nodes) {
         if let Operation::Kernel(kernel) = &node.operation {
@@ -50,8 +61,7 @@ pub fn instantiate(
         stack_size,
         nodes,
         graph,
-        uses_node_priority: has(CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY),
-        frees_on_launch: has(CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH),
+        flags,
         last_launch: None,
         needs_upload,
         has_launch_order,
@@ -59,12 +69,7 @@ pub fn instantiate(
 }
 
 pub fn flags(call: &mut Call, exec: CUgraphExec, flags: Out<c_ulonglong>) -> Result {
-    let exec = call.execs.get(exec as usize)?;
-    let flag = |flag: CUgraphInstantiate_flags, is_set| if is_set { flag.0.into() } else { 0 };
-    flags.set(
-        flag(CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH, exec.frees_on_launch)
-            | flag(CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY, exec.uses_node_priority),
-    )
+    flags.set(call.execs.get(exec as usize)?.flags)
 }
 
 pub fn destroy(call: &mut Call, exec: CUgraphExec) -> Result {
@@ -112,8 +117,9 @@ pub fn launch(call: &mut Call, exec: CUgraphExec, stream: CUstream) -> Result {
     if it.needs_upload {
         return Err(Error::unmodelled("launching device-updatable nodes before an upload"));
     }
-    let (after, frees_on_launch) = (it.last_launch, it.frees_on_launch);
-    let priority = (!it.uses_node_priority).then_some(call.streams.get(stream)?.priority);
+    let (after, frees_on_launch) =
+        (it.last_launch, it.has(CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH));
+    let priority = (!it.uses_node_priority()).then_some(call.streams.get(stream)?.priority);
     let replay = Replay { nodes: it.nodes.clone(), priority, _kept: it.kept.clone() };
     call.check_replay(&replay)?;
     call.launch_memory_nodes(&replay.nodes, frees_on_launch)?;

@@ -22,7 +22,7 @@ impl Exec {
             (Operation::Kernel(old), Operation::Kernel(new)) => {
                 let (old, new) = (old.attributes, new.attributes);
                 let changed = old.cooperative != new.cooperative
-                    || (self.uses_node_priority && old.priority != new.priority);
+                    || (self.uses_node_priority() && old.priority != new.priority);
                 return changed.then_some(CU_GRAPH_EXEC_UPDATE_ERROR_ATTRIBUTES_CHANGED);
             }
             (Operation::Copy(old), Operation::Copy(new)) => {

@@ -34,7 +34,8 @@ fn a_kernel_runs_on_its_streams_part_and_a_node_on_the_one_that_it_was_added_in(
         assert_eq!(Vec::from_iter(seen.try_iter()), [(0, 16), (16, 16), (0, 132)]);
 
         run(instantiate(gpu.appending(0, &[0])), first);
-        ok!(cuCtxSetCurrent(get!(out => cuCtxFromGreenCtx(out, greens[1]))));
+        let context = get!(out => cuCtxFromGreenCtx(out, greens[1]));
+        ok!(cuCtxSetCurrent(context));
         run(instantiate(gpu.appending(0, &[0])), first);
         assert_eq!(Vec::from_iter(seen.try_iter()), [(0, 132), (16, 16)]);
     });
