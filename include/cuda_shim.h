@@ -141,6 +141,21 @@ struct DLManagedTensorVersioned;
 /// Writing a value from a stream, and waiting for one.
 #define CUSHIM_FEATURE_STREAM_VALUES 13
 
+/// As the last size of a split: all the multiprocessors that are left.
+#define CUSHIM_GREEN_CONTEXT_REST 4294967295
+
+/// `word - value`, taken as signed, is not negative. So a counter may wrap around.
+#define CUSHIM_CONDITION_AT_LEAST 0
+
+/// `word == value`.
+#define CUSHIM_CONDITION_EQUAL 1
+
+/// `word & value` is not zero.
+#define CUSHIM_CONDITION_AND 2
+
+/// `~(word | value)` is not zero.
+#define CUSHIM_CONDITION_NOR 3
+
 /// Stands for the host where a device's number is expected.
 #define CUSHIM_CPU (-1)
 
@@ -209,6 +224,15 @@ struct DLManagedTensorVersioned;
 
 /// Undoes `CUSHIM_ADVICE_ACCESSED_BY` for the processor.
 #define CUSHIM_ADVICE_UNSET_ACCESSED_BY 6
+
+/// Every stream's work may use the memory, as at first.
+#define CUSHIM_ATTACHMENT_GLOBAL 0
+
+/// No stream's may.
+#define CUSHIM_ATTACHMENT_HOST 1
+
+/// This stream's may, until it is destroyed. It can't be the legacy default stream.
+#define CUSHIM_ATTACHMENT_STREAM 2
 
 /// Text, which the driver compiles while loading.
 #define CUSHIM_FORMAT_PTX 1
@@ -465,6 +489,9 @@ typedef struct cushim_graph cushim_graph;
 /// A graph that is ready to launch. It may be updated or destroyed while earlier launches run.
 typedef struct cushim_graph_exec cushim_graph_exec;
 
+/// Some of a device's multiprocessors. Kernels on its streams run on those alone.
+typedef struct cushim_green_context cushim_green_context;
+
 /// Device memory whose size changes while its address stays the same. No other thread uses it, or its
 /// buffer, during a call that changes it.
 typedef struct cushim_growing_buffer cushim_growing_buffer;
@@ -532,6 +559,12 @@ typedef struct cushim_stream_options {
 /// Receives a stream's status. After a failure, `cushim_error_message` has its text.
 typedef void (*cushim_callback)(int status, void *user_data);
 
+/// Work for the host that a stream or a graph runs.
+typedef void (*cushim_host_function)(void *user_data);
+
+/// Lets go of data that the library no longer needs. It may run on any thread.
+typedef void (*cushim_release)(void *user_data);
+
 /// How to create an event.
 typedef struct cushim_event_options {
     /// Set by the caller, as `CUSHIM_INIT` does.
@@ -552,6 +585,8 @@ typedef struct cushim_pinned_options {
     uint32_t portable;
     /// Nonzero gives uncached memory, for data that the host only writes.
     uint32_t write_combined;
+    /// Nonzero leaves the memory with whatever it held before, which saves writing all of it once.
+    uint32_t unzeroed;
 } cushim_pinned_options;
 
 /// Where memory lives.
@@ -573,9 +608,6 @@ typedef struct cushim_rectangle {
     /// From the start of one row of the source to the next.
     size_t from_pitch;
 } cushim_rectangle;
-
-/// Lets go of whatever keeps borrowed memory alive. It may run on any thread.
-typedef void (*cushim_release)(void *user_data);
 
 /// Names a buffer to another process, for as long as the buffer lives. Send it as bytes.
 typedef struct cushim_ipc_memory {
@@ -788,6 +820,21 @@ typedef struct cushim_im2col_box {
     uint32_t pixels;
 } cushim_im2col_box;
 
+/// How to instantiate a graph.
+typedef struct cushim_instantiate_options {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    uint32_t struct_size;
+    /// Nonzero makes each launch first free what the one before allocated and left. A graph needs this to
+    /// be launched twice if a buffer that was allocated in its capture outlived the capture.
+    uint32_t auto_free_on_launch;
+    /// Nonzero runs each kernel with the priority that it was captured with, and not with that of the
+    /// stream which launches the graph.
+    uint32_t use_node_priority;
+    /// Nonzero lets kernels launch the graph, after `cushim_graph_exec_upload`. It may hold only kernels,
+    /// copies, fills and child graphs.
+    uint32_t device_launch;
+} cushim_instantiate_options;
+
 /// How to create a batch.
 typedef struct cushim_batch_options {
     /// Set by the caller, as `CUSHIM_INIT` does.
@@ -971,6 +1018,9 @@ int cushim_device_total_memory(int device, size_t *out);
 /// The memory that is free now, in bytes. This is slow unless the primary context is held.
 int cushim_device_free_memory(int device, size_t *out);
 
+/// Gives back the memory that the device keeps for graphs' allocations, and that none is using.
+int cushim_device_trim_graph_memory(int device);
+
 /// Retains the primary context, without making it current.
 int cushim_device_primary_context(int device, cushim_context **out);
 
@@ -1031,6 +1081,17 @@ int cushim_context_priority_range(const cushim_context *context,
                                   int *most_urgent,
                                   int *least_urgent);
 
+/// Any `CUlimit` of the context, such as 0 for its kernels' stack size.
+int cushim_context_limit(const cushim_context *context, int limit, size_t *out);
+
+/// Sets a `CUlimit` for every library in the context, and gives what it has become: the driver may round or
+/// clamp the value. It may wait for all the context's work. A graph that was instantiated with a larger
+/// stack size must not be launched after that is lowered.
+int cushim_context_set_limit(const cushim_context *context,
+                             int limit,
+                             size_t value,
+                             size_t *out);
+
 /// Lets this context's kernels reach `peer`'s memory. Doing so twice is no error. Pool memory
 /// follows `cushim_pool_set_access` instead.
 int cushim_context_enable_peer_access(const cushim_context *context,
@@ -1052,6 +1113,11 @@ int cushim_stream_with_options(const cushim_context *context,
                                const cushim_stream_options *options,
                                cushim_stream **out);
 
+/// Another reference to the same stream, which lasts until the last is destroyed. Destroy the others
+/// before `cushim_stream_into_raw`.
+int cushim_stream_clone(const cushim_stream *stream,
+                        cushim_stream **out);
+
 /// The context's legacy default stream, which waits for and holds up all blocking streams.
 int cushim_stream_legacy(const cushim_context *context, cushim_stream **out);
 
@@ -1060,7 +1126,11 @@ int cushim_stream_per_thread(const cushim_context *context, cushim_stream **out)
 
 /// Borrows a stream that outlives the result and the pool buffers allocated on it. Null and the
 /// two default handles mean the default streams of the context that is current now.
-int cushim_stream_borrow(struct CUstream_st *raw, cushim_stream **out);
+///
+/// A stream of a green context is in that one's primary context. The green context also outlives the
+/// graphs captured on the stream, and the batches submitted to it.
+int cushim_stream_borrow(struct CUstream_st *raw,
+                         cushim_stream **out);
 
 /// Adopts a stream, which nobody else then destroys.
 int cushim_stream_adopt(struct CUstream_st *raw, cushim_stream **out);
@@ -1100,15 +1170,20 @@ int cushim_stream_synchronize_timeout(const cushim_stream *stream,
 /// Makes later work on the stream wait for `event`'s latest record, without blocking the host. Hot.
 int cushim_stream_wait(const cushim_stream *stream, const cushim_event *event);
 
-/// Calls `callback` once the work queued so far has finished or faulted. Later work waits for it.
-///
-/// After a success it runs exactly once: on a driver thread, or before this returns if the GPU has
-/// already faulted. After a failure it never runs; a capturing stream is refused, unharmed. It must
-/// not call CUDA, wait for anything that does, or throw. It may destroy shim objects, which the
-/// next call that synchronises in the stream's context then releases.
-int cushim_stream_add_callback(const cushim_stream *stream,
-                               cushim_callback callback,
-                               void *user_data);
+/// `cushim_stream_wait` for an event that is recorded outside the stream's capture, and outlives its
+/// graph. Each launch then waits for the event's latest record at that time. With no capture it is a
+/// plain wait.
+int cushim_stream_wait_external(const cushim_stream *stream,
+                                const cushim_event *event);
+
+/// Creates a stream that starts after the work now queued on `stream`. It has the same priority and
+/// green context, and joins that stream's capture, if there is one.
+int cushim_stream_fork(const cushim_stream *stream, cushim_stream **out);
+
+/// Makes later work on `stream` wait for the work now queued on `other`, which may be of any context,
+/// without blocking the host. It creates an event each time; a barrier keeps its own.
+int cushim_stream_join(const cushim_stream *stream,
+                       const cushim_stream *other);
 
 /* =================================================================================================
  * Fan-in and fan-out between streams.
@@ -1133,6 +1208,32 @@ int cushim_barrier_wait(cushim_barrier *barrier,
                         size_t stream_count,
                         cushim_event *const *events,
                         size_t event_count);
+
+/* =================================================================================================
+ * Your own functions, run in a stream's order.
+ */
+
+/// Calls `callback` once the work queued so far has finished or faulted. Later work waits for it.
+///
+/// After a success it runs exactly once: on a driver thread, or before this returns if the GPU has
+/// already faulted. After a failure it never runs; a capturing stream is refused, unharmed, and
+/// takes a host function instead. It must not call CUDA, wait for anything that does, or throw. It may
+/// destroy shim objects, which the next call that synchronises in the stream's context then releases.
+int cushim_stream_add_callback(const cushim_stream *stream,
+                               cushim_callback callback,
+                               void *user_data);
+
+/// Calls `function` once the work queued so far has finished. Later work waits for it. Unlike a callback
+/// it can be captured, and then runs at every launch of the graph, for two executables perhaps at once.
+/// It does not run after a fault.
+///
+/// `release`, which may be null, is called once when `function` can't run again. In a capture that is
+/// some time after the graph, its executables and their launches are all gone. Both run on any thread, and
+/// have a callback's limits. After a failure neither is called, and `user_data` is still yours.
+int cushim_stream_add_host_function(const cushim_stream *stream,
+                                    cushim_host_function function,
+                                    cushim_release release,
+                                    void *user_data);
 
 /* =================================================================================================
  * Events.
@@ -1174,6 +1275,12 @@ const cushim_context *cushim_event_context(const cushim_event *event);
 /// Moves the event to the end of the work now queued on `stream`, of the same context. Hot.
 int cushim_event_record(const cushim_event *event, const cushim_stream *stream);
 
+/// `cushim_event_record` for waiters outside the stream's capture. Each launch of the graph then records
+/// the event, which outlives the graph; a plain record only orders work within the capture. With no
+/// capture it is a plain record.
+int cushim_event_record_external(const cushim_event *event,
+                                 const cushim_stream *stream);
+
 /// Whether the work before the latest record has finished. It has if there is no record. Hot.
 int cushim_event_query(const cushim_event *event, bool *out);
 
@@ -1190,6 +1297,82 @@ int cushim_event_synchronize_timeout(const cushim_event *event,
 int cushim_event_elapsed_ms_since(const cushim_event *event,
                                   const cushim_event *start,
                                   float *out);
+
+/* =================================================================================================
+ * Green contexts: parts of a device's multiprocessors, with streams of their own. They need
+ * `CUSHIM_FEATURE_GREEN_CONTEXTS`. Their streams take the primary context's kernels, buffers, pools,
+ * events and batches, and a reset of that context ends them too.
+ */
+
+/// Splits the device's multiprocessors into `count` separate parts, each with at least its number in
+/// `sizes`. `context` is the device's primary one, and `out` has room for `count` objects.
+///
+/// The device splits in groups, of 8 on an H100, and each size is rounded up to whole groups. Parts
+/// from two calls may overlap, and other streams still use every multiprocessor.
+int cushim_green_context_split(const cushim_context *context,
+                               const uint32_t *sizes,
+                               size_t count,
+                               cushim_green_context **out);
+
+/// Another reference to the same green context, to be destroyed separately.
+int cushim_green_context_clone(const cushim_green_context *green,
+                               cushim_green_context **out);
+
+/// Frees this reference. The green context lasts until the last reference and the last stream are gone.
+int cushim_green_context_destroy(cushim_green_context *green);
+
+/// Creates a stream whose kernels run on these multiprocessors.
+int cushim_green_context_new_stream(const cushim_green_context *green,
+                                    cushim_stream **out);
+
+/// `cushim_green_context_new_stream` with options. Such a stream can't be a blocking one.
+int cushim_green_context_new_stream_with(const cushim_green_context *green,
+                                         const cushim_stream_options *options,
+                                         cushim_stream **out);
+
+/// How many multiprocessors it has.
+uint32_t cushim_green_context_multiprocessors(const cushim_green_context *green);
+
+/// The `CUgreenCtx`.
+struct CUgreenCtx_st *cushim_green_context_raw(const cushim_green_context *green);
+
+/// The primary context that it is a child of, which lasts as long as it does.
+const cushim_context *cushim_green_context_context(const cushim_green_context *green);
+
+/// A new reference to the green context that the stream was created on, by the shim or by other code.
+/// For any other stream it succeeds, and gives null.
+int cushim_stream_green_context(const cushim_stream *stream,
+                                cushim_green_context **out);
+
+/* =================================================================================================
+ * Writing a word of memory in a stream's order, and making a stream wait for one. These need
+ * `CUSHIM_FEATURE_STREAM_VALUES`, and can be captured. The word is aligned to its size, in device or
+ * pinned memory, at the address that `cushim_buffer_ptr` gives. Until the work is done it stays
+ * allocated, and the host reaches it only as an atomic.
+ */
+
+/// Queues a write of `value`, which others see only after all that the stream's earlier work wrote.
+int cushim_stream_write_u32(const cushim_stream *stream,
+                            uint32_t *word,
+                            uint32_t value);
+
+/// `cushim_stream_write_u32` for 64 bits.
+int cushim_stream_write_u64(const cushim_stream *stream, uint64_t *word, uint64_t value);
+
+/// Holds the stream's later work back until the word meets a `CUSHIM_CONDITION_*` with `value`.
+///
+/// The driver does not know who will write the word, and may put that work behind this wait. So let
+/// the host or another device write it, or queue the write first.
+int cushim_stream_wait_u32(const cushim_stream *stream,
+                           const uint32_t *word,
+                           int until,
+                           uint32_t value);
+
+/// `cushim_stream_wait_u32` for 64 bits.
+int cushim_stream_wait_u64(const cushim_stream *stream,
+                           const uint64_t *word,
+                           int until,
+                           uint64_t value);
 
 /* =================================================================================================
  * Buffers. Sizes and offsets are in bytes, and zero bytes always succeed.
@@ -1358,6 +1541,16 @@ int cushim_buffer_upload_async(const cushim_buffer *buffer,
                                size_t offset,
                                const void *host,
                                size_t size);
+
+/// An upload to device or managed memory that does not wait for the GPU, whatever memory `host` is. That
+/// has been read when this returns, since it is copied to pinned memory that the context keeps. Once 64 MiB
+/// of a context's uploads are queued, it waits for this stream's earliest. In a capture, each launch of the
+/// graph uploads what `host` holds now.
+int cushim_buffer_upload_staged_async(const cushim_buffer *buffer,
+                                      const cushim_stream *stream,
+                                      size_t offset,
+                                      const void *host,
+                                      size_t size);
 
 /// `cushim_buffer_download` without the wait. Hot.
 int cushim_buffer_download_async(const cushim_buffer *buffer,
@@ -1562,7 +1755,7 @@ int cushim_ipc_event_from_driver_bytes(const void *bytes, cushim_ipc_event *out)
 int cushim_ipc_event_to_driver_bytes(const cushim_ipc_event *handle, void *bytes);
 
 /* =================================================================================================
- * Hints for managed memory. A processor is a device's number, or `CUSHIM_CPU`.
+ * Hints for managed memory, and attaching it. A processor is a device's number, or `CUSHIM_CPU`.
  */
 
 /// Gives the driver a `CUSHIM_ADVICE_*`. Advice that names no processor ignores `processor`.
@@ -1578,6 +1771,13 @@ int cushim_stream_prefetch(const cushim_stream *stream,
                            size_t offset,
                            size_t size,
                            int processor);
+
+/// Queues a change of whose work may use a whole managed allocation, to a `CUSHIM_ATTACHMENT_*`. No other
+/// work may use it from then on. Without concurrent managed access, the host may then touch the memory
+/// whenever that work is done, while other kernels run. A capturing stream is refused.
+int cushim_stream_attach(const cushim_stream *stream,
+                         const cushim_buffer *buffer,
+                         int to);
 
 /* =================================================================================================
  * What lies at an address.
@@ -1597,7 +1797,7 @@ int cushim_pointer_info_primary_context(const cushim_pointer_info *info,
                                         cushim_context **out);
 
 /* =================================================================================================
- * Stream-ordered allocation.
+ * Pools, which stream-ordered buffers come from.
  */
 
 /// Creates a pool on the context's device.
@@ -1647,23 +1847,6 @@ int cushim_pool_usage(const cushim_pool *pool, cushim_pool_usage_info *out);
 /// Sets the `CUSHIM_ACCESS_*` that another device's kernels have to the pool's memory.
 int cushim_pool_set_access(const cushim_pool *pool, int device, int access);
 
-/// Device memory from the device's current pool, allocated in `stream`'s order, and freed in that
-/// order when it is destroyed. Work on other streams must be ordered between those two points. A
-/// capturing stream is refused.
-int cushim_buffer_pooled(const cushim_stream *stream,
-                         size_t size,
-                         cushim_buffer **out);
-
-/// `cushim_buffer_pooled` from a given pool, of the stream's context.
-int cushim_buffer_pooled_in(const cushim_pool *pool,
-                            const cushim_stream *stream,
-                            size_t size,
-                            cushim_buffer **out);
-
-/// Chooses the stream in whose order a pool buffer is freed. All work on the buffer must be ordered
-/// before the point of `stream` at which it is destroyed.
-int cushim_buffer_free_on(cushim_buffer *buffer, const cushim_stream *stream);
-
 /* =================================================================================================
  * Sharing a pool, and buffers from it, with other processes on the same machine.
  */
@@ -1695,6 +1878,60 @@ int cushim_buffer_export_pooled(const cushim_buffer *buffer,
 int cushim_buffer_import_pooled(const cushim_pool *pool,
                                 const cushim_ipc_pool_memory *handle,
                                 cushim_buffer **out);
+
+/* =================================================================================================
+ * Buffers that are allocated in a stream's order, and freed in that order when they are destroyed, so
+ * that neither waits for the GPU. Order work on other streams between those two points. A buffer of
+ * the per-thread stream may be destroyed on any thread.
+ */
+
+/// Device memory from the device's current pool, with whatever it held before.
+///
+/// In a capture the memory is the graph's, which allocates it at each launch. If the buffer is destroyed
+/// within the capture, the graph frees it too. Otherwise the buffer names what the latest launch allocated,
+/// and destroying it frees that: it has no memory before the first launch, and a second launch needs
+/// `auto_free_on_launch`.
+int cushim_buffer_pooled(const cushim_stream *stream,
+                         size_t size,
+                         cushim_buffer **out);
+
+/// `cushim_buffer_pooled` from a given pool, of the stream's context.
+int cushim_buffer_pooled_in(const cushim_pool *pool,
+                            const cushim_stream *stream,
+                            size_t size,
+                            cushim_buffer **out);
+
+/// `cushim_buffer_pooled`, filled with zeros in the stream's order.
+int cushim_buffer_zeros(const cushim_stream *stream,
+                        size_t size,
+                        cushim_buffer **out);
+
+/// `cushim_buffer_zeros` from a given pool, of the stream's context.
+int cushim_buffer_zeros_in(const cushim_pool *pool,
+                           const cushim_stream *stream,
+                           size_t size,
+                           cushim_buffer **out);
+
+/// `cushim_buffer_pooled`, holding a copy of `host` that is made as `cushim_buffer_upload_staged_async`
+/// makes it. `host` has been read when this returns.
+int cushim_buffer_from_slice_staged(const cushim_stream *stream,
+                                    const void *host,
+                                    size_t size,
+                                    cushim_buffer **out);
+
+/// `cushim_buffer_pooled`, holding a copy of the `size` bytes at `offset` in a buffer of any kind. They
+/// must stay allocated and untouched by the host until the copy has finished.
+int cushim_buffer_clone_async(const cushim_buffer *buffer,
+                              const cushim_stream *stream,
+                              size_t offset,
+                              size_t size,
+                              cushim_buffer **out);
+
+/// Chooses the stream, of the buffer's context, in whose order a pool buffer is freed. All work on the
+/// buffer must be ordered before the point of `stream` at which it is destroyed. The per-thread stream is
+/// the calling thread's. A graph frees the buffer only if that stream is in the capture that allocated it.
+int cushim_buffer_free_on(cushim_buffer *buffer,
+                          const cushim_stream *stream);
 
 /* =================================================================================================
  * Virtual memory: addresses and physical memory as separate objects, and the mappings between them.
@@ -2282,9 +2519,12 @@ int cushim_stream_capture_status(const cushim_stream *stream, int *out);
 /// Starts to record the stream's work, in a `CUSHIM_CAPTURE_MODE_*`. Another stream joins by
 /// waiting for an event of this one, and this one must wait for it in turn before the end.
 ///
-/// A graph keeps nothing alive: keep every buffer and kernel that it uses for as long as it is
-/// instantiated, used in an update or launched. One thread at a time uses a capturing stream.
-int cushim_stream_begin_capture(const cushim_stream *stream, int mode);
+/// A graph keeps nothing alive: keep every buffer, kernel and external event that it uses, and the green
+/// context of a stream that joins, for as long as it is instantiated, used in an update or launched. Only
+/// a buffer that is allocated in the capture may be destroyed in it. One thread at a time uses a capturing
+/// stream, and destroying such a buffer is a use.
+int cushim_stream_begin_capture(const cushim_stream *stream,
+                                int mode);
 
 /// Ends the capture, and gives its graph. After a spoiled one, it fails and the stream is usable.
 int cushim_stream_end_capture(const cushim_stream *stream, cushim_graph **out);
@@ -2329,6 +2569,11 @@ int cushim_graph_write_dot(cushim_graph *graph, const char *path);
 
 /// Makes the graph ready to launch.
 int cushim_graph_instantiate(cushim_graph *graph, cushim_graph_exec **out);
+
+/// `cushim_graph_instantiate` with options. A graph that allocates can have only one executable at a time.
+int cushim_graph_instantiate_with(cushim_graph *graph,
+                                  const cushim_instantiate_options *options,
+                                  cushim_graph_exec **out);
 
 /* =================================================================================================
  * Graphs that are ready to launch.

@@ -22,6 +22,7 @@
 #include "cuda_shim/device.hpp"
 #include "cuda_shim/exchange.hpp"
 #include "cuda_shim/graph.hpp"
+#include "cuda_shim/green_context.hpp"
 #include "cuda_shim/growing_buffer.hpp"
 #include "cuda_shim/image.hpp"
 #include "cuda_shim/ipc.hpp"

@@ -10,7 +10,9 @@ use std::sync::LazyLock;
 use cuda_shim_capi as _;
 
 #[link(name = "cpp_suite", kind = "static")]
-unsafe extern "C" {}
+unsafe extern "C" {
+    safe fn cpp_throw_from_a_host_function();
+}
 
 #[link(name = "cpp_suite_without_exceptions", kind = "static")]
 #[link(name = "stdc++")]
@@ -73,4 +75,14 @@ fn without_exceptions_a_failure_prints_and_aborts() {
 #[test]
 fn trapped_failure_that_nobody_asks_about_aborts() {
     aborts(cpp_fail_and_never_ask, "nobody asked");
+}
+
+#[test]
+fn throw_from_a_host_function_terminates_before_it_leaves_cpp() {
+    let ended = runner::Process::default().output(|| {
+        cpp_throw_from_a_host_function();
+        Ok(())
+    });
+    let Some((status, output)) = ended else { return };
+    assert!(status.code() == Some(7) && output.contains("terminated"), "{status}\n{output}");
 }

@@ -28,6 +28,8 @@ public:
     pinned_options &portable() noexcept { return options_.portable = 1, *this; }
     /// Uncached memory, for data that the host only writes.
     pinned_options &write_combined() noexcept { return options_.write_combined = 1, *this; }
+    /// Leaves the memory with whatever it held before, which saves writing all of it once.
+    pinned_options &unzeroed() noexcept { return options_.unzeroed = 1, *this; }
 
     const cushim_pinned_options *get() const noexcept { return &options_; }
 
@@ -38,7 +40,7 @@ private:
 template <class T>
 struct pitched_buffer;
 
-/// Elements in any kind of CUDA memory. Memory that the host can reach starts zeroed.
+/// Elements in any kind of CUDA memory. New memory that the host can reach starts zeroed, by default.
 template <class T>
 class buffer : public detail::owner<view<T>, cushim_buffer_destroy> {
     using base = detail::owner<view<T>, cushim_buffer_destroy>;
@@ -90,13 +92,29 @@ public:
             return cushim_buffer_register(context.get(), untyped(host.data()), bytes, allowed, out);
         });
     }
-    /// Memory from the device's current pool, allocated and freed in `stream`'s order. A capturing
-    /// stream is refused.
+    /// Memory from the device's current pool, allocated and freed in `stream`'s order. In a capture it
+    /// is the graph's, which frees it too if the buffer ends within the capture.
     static buffer pooled(stream_ref stream, size_t count, caller at = {}) {
         return make(count, at, cushim_buffer_pooled, stream.get());
     }
     static buffer pooled_in(pool_ref pool, stream_ref stream, size_t count, caller at = {}) {
         return make(count, at, cushim_buffer_pooled_in, pool.get(), stream.get());
+    }
+    /// `pooled`, filled with zeros in the stream's order.
+    static buffer zeros(stream_ref stream, size_t count, caller at = {}) {
+        return make(count, at, cushim_buffer_zeros, stream.get());
+    }
+    static buffer zeros_in(pool_ref pool, stream_ref stream, size_t count, caller at = {}) {
+        return make(count, at, cushim_buffer_zeros_in, pool.get(), stream.get());
+    }
+    /// `pooled`, holding a copy of `host`, which has been read when this returns. It does not wait.
+    static buffer from_host_staged(stream_ref stream, host_span<const T> host, caller at = {}) {
+        return make(host.size(), at, cushim_buffer_from_slice_staged, stream.get(), host.data());
+    }
+    /// `pooled`, holding a copy of `from`, which stays allocated until the copy has finished.
+    static buffer clone_async(stream_ref stream, const view<const T> &from, caller at = {}) {
+        return make(from.size(), at, cushim_buffer_clone_async, from.get(), stream.get(),
+                    from.offset_bytes());
     }
     /// Other code's CUDA memory, which outlives the buffer. The range is checked.
     static buffer borrow(T *start, size_t count, caller at = {}) {
@@ -124,11 +142,7 @@ public:
     static buffer from_bytes(cushim_buffer *bytes, caller at = {}) {
         buffer typed(bytes);
         size_t size = bytes ? cushim_buffer_len(bytes) : 0;
-        if (size % sizeof(T) == 0 && reinterpret_cast<uintptr_t>(typed.ptr()) % alignof(T) == 0) {
-            return typed;
-        }
-        detail::refuse(at.file, at.line, "the %zu bytes at %p are not whole, aligned elements of %zu",
-                       size, untyped(typed.ptr()), sizeof(T));
+        if (detail::holds_elements<T>(typed.ptr(), size, at)) return typed;
         return buffer();
     }
 
@@ -150,11 +164,9 @@ public:
     /// Makes a borrowed buffer hold `keeper`, such as a `std::shared_ptr`, until it is destroyed.
     template <class Keeper>
     void keep_alive(Keeper keeper, caller at = {}) {
-        auto *held = new Keeper(static_cast<Keeper &&>(keeper));
-        auto let_go = [](void *data) noexcept { delete static_cast<Keeper *>(data); };
-        int status = cushim_buffer_keep_alive(this->get(), let_go, held);
-        if (status != CUSHIM_SUCCESS) delete held;
-        check(status, at);
+        detail::hand_over(keeper, at, [&](cushim_release let_go, void *data) {
+            return cushim_buffer_keep_alive(this->get(), let_go, data);
+        });
     }
     /// The same memory, which copies and fills now refuse to write, through the C API too.
     buffer<const T> into_read_only(caller at = {}) && {

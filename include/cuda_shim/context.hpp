@@ -99,6 +99,14 @@ public:
     void set_cache_config(cushim::cache_config preference, caller at = {}) const {
         check(cushim_context_set_cache_config(get(), static_cast<int>(preference)), at);
     }
+    /// Any `CUlimit`.
+    size_t limit(int which, caller at = {}) const {
+        return detail::result<size_t>(at, cushim_context_limit, get(), which);
+    }
+    /// Sets it for every library in the context, and gives what it has become.
+    size_t set_limit(int which, size_t value, caller at = {}) const {
+        return detail::result<size_t>(at, cushim_context_set_limit, get(), which, value);
+    }
     /// Lets this context's kernels reach `peer`'s memory.
     void enable_peer_access(context_ref peer, caller at = {}) const {
         check(cushim_context_enable_peer_access(get(), peer.get()), at);

@@ -75,6 +75,10 @@ public:
     size_t free_memory(caller at = {}) const {
         return detail::result<size_t>(at, cushim_device_free_memory, ordinal_);
     }
+    /// Gives back the memory that is kept for graphs' allocations, and that none is using.
+    void trim_graph_memory(caller at = {}) const {
+        check(cushim_device_trim_graph_memory(ordinal_), at);
+    }
 
     /// Retains the context that cudart, cuBLAS and PyTorch use, without making it current.
     [[nodiscard]] context primary_context(caller at = {}) const {

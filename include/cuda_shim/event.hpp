@@ -33,6 +33,8 @@ public:
 
     /// Moves the event to the end of the work now queued on `stream`.
     inline void record(stream_ref stream, caller at = {}) const;
+    /// `record` for waiters outside the stream's capture: each launch of the graph records the event.
+    inline void record_external(stream_ref stream, caller at = {}) const;
     /// Whether the work before the latest record has finished.
     [[nodiscard]] bool query(caller at = {}) const {
         return detail::result<bool>(at, cushim_event_query, get());

@@ -17,6 +17,23 @@ enum class update_result {
     refused_other = CUSHIM_UPDATE_REFUSED_OTHER,
 };
 
+/// How to instantiate a graph.
+class instantiate_options {
+public:
+    /// Each launch first frees what the one before allocated and left. A graph needs this to be launched
+    /// twice if a buffer that was allocated in its capture outlived the capture.
+    instantiate_options &auto_free_on_launch() noexcept { return options_.auto_free_on_launch = 1, *this; }
+    /// Each kernel runs with the priority that it was captured with, and not with the launching stream's.
+    instantiate_options &use_node_priority() noexcept { return options_.use_node_priority = 1, *this; }
+    /// Kernels may launch the graph, once it has been uploaded.
+    instantiate_options &device_launch() noexcept { return options_.device_launch = 1, *this; }
+
+    const cushim_instantiate_options *get() const noexcept { return &options_; }
+
+private:
+    cushim_instantiate_options options_ = CUSHIM_INIT(cushim_instantiate_options);
+};
+
 class graph_exec;
 
 /// A graph that something else owns.
@@ -34,6 +51,8 @@ public:
         check(cushim_graph_write_dot(get(), path), at);
     }
     [[nodiscard]] inline graph_exec instantiate(caller at = {}) const;
+    [[nodiscard]] inline graph_exec instantiate_with(const instantiate_options &options,
+                                                     caller at = {}) const;
 };
 
 /// A description of work, from a capture. A borrowed graph must outlive its executables too.
@@ -107,6 +126,11 @@ public:
 
 inline graph_exec graph_ref::instantiate(caller at) const {
     return graph_exec(detail::result<cushim_graph_exec *>(at, cushim_graph_instantiate, get()));
+}
+
+inline graph_exec graph_ref::instantiate_with(const instantiate_options &options, caller at) const {
+    return graph_exec(
+        detail::result<cushim_graph_exec *>(at, cushim_graph_instantiate_with, get(), options.get()));
 }
 
 inline graph stream_ref::end_capture(caller at) const {

@@ -60,6 +60,15 @@ private:
     }
 };
 
+/// Moves `value` to the heap for `take(release, data)`, a C call that owns it unless it fails.
+template <class T, class Take>
+void hand_over(T &value, caller at, Take take) {
+    auto *held = new T(static_cast<T &&>(value));
+    int status = take([](void *data) noexcept { delete static_cast<T *>(data); }, held);
+    if (status != CUSHIM_SUCCESS) delete held;
+    check(status, at);
+}
+
 /// Any `std::chrono::duration`, without that header. A negative one is zero.
 template <class Duration>
 uint64_t nanoseconds(Duration limit) noexcept {

@@ -10,6 +10,10 @@ namespace cushim {
 inline namespace CUSHIM_MODE_ {
 
 class graph;
+class green_context;
+class stream;
+template <class T>
+class buffer;
 template <class T>
 class view;
 
@@ -24,6 +28,24 @@ enum class capture_status {
     none = CUSHIM_CAPTURE_STATUS_NONE,
     active = CUSHIM_CAPTURE_STATUS_ACTIVE,
     invalidated = CUSHIM_CAPTURE_STATUS_INVALIDATED,
+};
+
+/// What a stream waits for a word to be.
+enum class condition {
+    /// `word - value`, taken as signed, is not negative.
+    at_least = CUSHIM_CONDITION_AT_LEAST,
+    equal = CUSHIM_CONDITION_EQUAL,
+    /// `word & value` is not zero.
+    bit_and = CUSHIM_CONDITION_AND,
+    /// `~(word | value)` is not zero.
+    bit_nor = CUSHIM_CONDITION_NOR,
+};
+
+/// Whose work may use some managed memory: every stream's, none, or one stream's.
+enum class attachment {
+    global = CUSHIM_ATTACHMENT_GLOBAL,
+    host = CUSHIM_ATTACHMENT_HOST,
+    stream = CUSHIM_ATTACHMENT_STREAM,
 };
 
 /// A node of a graph, which is also a `CUgraphNode`.
@@ -165,6 +187,8 @@ public:
     int priority(caller at = {}) const {
         return detail::result<int>(at, cushim_stream_priority, get());
     }
+    /// The one that the stream was created on, or an empty one.
+    inline cushim::green_context green_context(caller at = {}) const;
 
     /// Whether all work queued so far has finished.
     [[nodiscard]] bool query(caller at = {}) const {
@@ -180,6 +204,34 @@ public:
     /// Makes later work wait for `event`'s latest record, without blocking the host.
     void wait(event_ref event, caller at = {}) const {
         check(cushim_stream_wait(get(), event.get()), at);
+    }
+    /// `wait` for an event that is recorded outside the stream's capture: each launch of the graph waits
+    /// for its latest record at that time.
+    void wait_external(event_ref event, caller at = {}) const {
+        check(cushim_stream_wait_external(get(), event.get()), at);
+    }
+    /// A new stream that starts after the work now queued on this one, with the same priority, green
+    /// context and capture.
+    [[nodiscard]] inline stream fork(caller at = {}) const;
+    /// Makes later work wait for the work now queued on `other`, without blocking the host.
+    void join(stream_ref other, caller at = {}) const {
+        check(cushim_stream_join(get(), other.get()), at);
+    }
+
+    /// Queues a write to device or pinned memory, which others see only after the stream's earlier ones.
+    void write_u32(uint32_t *word, uint32_t value, caller at = {}) const {
+        check(cushim_stream_write_u32(get(), word, value), at);
+    }
+    void write_u64(uint64_t *word, uint64_t value, caller at = {}) const {
+        check(cushim_stream_write_u64(get(), word, value), at);
+    }
+    /// Holds later work back until the word meets `until` with `value`. Let the host or another device
+    /// write the word, or queue the write first.
+    void wait_u32(const uint32_t *word, condition until, uint32_t value, caller at = {}) const {
+        check(cushim_stream_wait_u32(get(), word, static_cast<int>(until), value), at);
+    }
+    void wait_u64(const uint64_t *word, condition until, uint64_t value, caller at = {}) const {
+        check(cushim_stream_wait_u64(get(), word, static_cast<int>(until), value), at);
     }
 
     /// Calls `function(const error *)` once, on any thread, when the work queued so far has
@@ -204,6 +256,16 @@ public:
         int status = cushim_stream_add_callback(get(), run, callback);
         if (status != CUSHIM_SUCCESS) delete callback;
         check(status, at);
+    }
+    /// Calls `function()` on any thread when the work queued so far has finished, and in a capture at every
+    /// launch of the graph. It is destroyed once it can't run again. Neither it nor its destructor may call
+    /// CUDA, and a throw from either ends the process.
+    template <class Function>
+    void add_host_function(Function function, caller at = {}) const {
+        auto run = [](void *data) noexcept { (*static_cast<Function *>(data))(); };
+        detail::hand_over(function, at, [&](cushim_release release, void *data) {
+            return cushim_stream_add_host_function(get(), run, release, data);
+        });
     }
 
     /// Copies between views of one size and any two kinds of memory.
@@ -311,6 +373,11 @@ public:
                                      memory.size_bytes(), to.ordinal()),
               at);
     }
+    /// Queues a change of whose work may use a whole managed buffer.
+    template <class T>
+    void attach(const buffer<T> &memory, attachment to, caller at = {}) const {
+        check(cushim_stream_attach(get(), memory.get(), static_cast<int>(to)), at);
+    }
 
     /// The graph of the work that `record()` queues. The capture ends even if that throws. A graph
     /// keeps no buffer or kernel alive.
@@ -343,6 +410,10 @@ public:
         : handle_owner(detail::result<c_type *>(at, cushim_stream_with_options, context.get(),
                                                 options.get())) {}
 
+    /// Another reference to the same stream, which lasts until the last is destroyed.
+    static stream clone(stream_ref other, caller at = {}) {
+        return stream(detail::result<c_type *>(at, cushim_stream_clone, other.get()));
+    }
     static stream legacy(context_ref context, caller at = {}) {
         return stream(detail::result<c_type *>(at, cushim_stream_legacy, context.get()));
     }
@@ -352,8 +423,16 @@ public:
     }
 };
 
+inline stream stream_ref::fork(caller at) const {
+    return stream(detail::result<cushim_stream *>(at, cushim_stream_fork, get()));
+}
+
 inline void event_ref::record(stream_ref stream, caller at) const {
     check(cushim_event_record(get(), stream.get()), at);
+}
+
+inline void event_ref::record_external(stream_ref stream, caller at) const {
+    check(cushim_event_record_external(get(), stream.get()), at);
 }
 
 }  // namespace CUSHIM_MODE_

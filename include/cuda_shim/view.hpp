@@ -18,6 +18,18 @@ enum class advice {
     unset_accessed_by = CUSHIM_ADVICE_UNSET_ACCESSED_BY,
 };
 
+namespace detail {
+/// Fails unless the `size` bytes at `start` are whole, aligned `T`s.
+template <class T>
+bool holds_elements(const void *start, size_t size, caller at) {
+    bool aligned = size == 0 || reinterpret_cast<uintptr_t>(start) % alignof(T) == 0;
+    if (aligned && size % sizeof(T) == 0) return true;
+    refuse(at.file, at.line, "the %zu bytes at %p are not whole, aligned elements of %zu", size, start,
+           sizeof(T));
+    return false;
+}
+}  // namespace detail
+
 /// Elements of a buffer that something else owns. As with a pointer, it is `view<const T>` that
 /// can't be written, not `const view<T>`.
 template <class T>
@@ -65,6 +77,13 @@ public:
         using byte = std::conditional_t<std::is_const_v<T>, const unsigned char, unsigned char>;
         return view<byte>(get(), reinterpret_cast<byte *>(ptr_), offset_, size_bytes());
     }
+    /// The same memory as `U`s, to which its address and size must be suited. Const elements stay const.
+    template <class U>
+    auto cast(caller at = {}) const {
+        using other = std::conditional_t<std::is_const_v<T>, const U, U>;
+        if (!detail::holds_elements<U>(ptr_, size_bytes(), at)) return view<other>();
+        return view<other>(get(), reinterpret_cast<other *>(ptr_), offset_, size_bytes() / sizeof(U));
+    }
     /// The elements, for the CPU. It fails for device memory; `location` tells beforehand.
     host_span<T> host_data(caller at = {}) const {
         if (get() && empty()) return {};
@@ -84,6 +103,12 @@ public:
     void upload_async(stream_ref stream, host_span<const T> host, caller at = {}) const {
         static_assert(detail::copyable<T, T>());
         whole(cushim_buffer_upload_async, stream, host, size_, host.size(), at);
+    }
+    /// To device or managed memory, without the wait, whatever memory `host` is. That has been read when
+    /// this returns.
+    void upload_staged_async(stream_ref stream, host_span<const T> host, caller at = {}) const {
+        static_assert(detail::copyable<T, T>());
+        whole(cushim_buffer_upload_staged_async, stream, host, size_, host.size(), at);
     }
     /// Copies to `host`, which is of the same size, in `stream`'s order, and waits.
     void download(stream_ref stream, host_span<value_type> host, caller at = {}) const {

@@ -122,3 +122,21 @@ TEST(threads_share_objects_and_keep_their_own_current_context) {
     on_thread(close_elsewhere, &g);
     OK(cushim_buffer_destroy(data));
 }
+
+TEST(limit_is_set_and_an_unknown_one_is_named) {
+    enum { STACK_SIZE = 0 };
+    cushim_context *context;
+    size_t before, given, found;
+    OK(cushim_device_primary_context(0, &context));
+    OK(cushim_context_limit(context, STACK_SIZE, &before));
+    OK(cushim_context_set_limit(context, STACK_SIZE, before + 1, &given));
+    OK(cushim_context_limit(context, STACK_SIZE, &found));
+    EXPECT(given > before);
+    EQUAL(found, given);
+    EXPECT(cushim_context_limit(context, 999, &found) > 0);
+    HAS(cushim_error_message(), "has no limit 999");
+    EXPECT(cushim_context_set_limit(context, 999, 7, &found) > 0);
+    HAS(cushim_error_message(), "can't set limit 999 to 7");
+    EQUAL(found, given);
+    OK(cushim_context_destroy(context));
+}

@@ -109,6 +109,37 @@ TEST_IN(two_devices, second_device_keeps_its_number_and_can_be_reached) {
     gpu_close(&near), gpu_close(&far);
 }
 
+TEST_IN(two_devices, streams_join_across_devices_and_keep_their_own_pools_and_events) {
+    gpu near = gpu_open(0), far = gpu_open(1);
+    cushim_buffer *there = number(&far, 5), *none;
+    cushim_pool *pool;
+    cushim_event *event;
+    OK(add_on(&far, far.stream, there, 1));
+    OK(cushim_stream_join(near.stream, far.stream));
+    EQUAL(first(&near, there), 6);
+    OK(cushim_pool_create(far.context, &pool) | cushim_event_create(far.context, &event));
+    INVALID("different contexts", cushim_buffer_zeros_in(pool, near.stream, 4, &none));
+    FAILS(400, "context", cushim_event_record_external(event, near.stream));
+    OK(cushim_buffer_destroy(there) | cushim_pool_destroy(pool) | cushim_event_destroy(event));
+    gpu_close(&near), gpu_close(&far);
+}
+
+TEST_IN(fake, unzeroed_pinned_memory_is_left_as_the_driver_gave_it) {
+    cushim_pinned_options options = CUSHIM_INIT(cushim_pinned_options);
+    cushim_context *context;
+    OK(cushim_device_primary_context(0, &context));
+    options.unzeroed = 1;
+    /* A caller from before the field existed still gets zeros. */
+    for (int has_field = 0; has_field < 2; has_field++) {
+        cushim_buffer *buffer;
+        options.struct_size = has_field ? sizeof options : offsetof(cushim_pinned_options, unzeroed);
+        OK(cushim_buffer_pinned_with(context, 4, &options, &buffer));
+        EQUAL(*(uint32_t *)cushim_buffer_host_data(buffer) != 0, has_field);
+        OK(cushim_buffer_destroy(buffer));
+    }
+    OK(cushim_context_destroy(context));
+}
+
 TEST_IN(no_device, machine_with_no_device_says_so) {
     int count = 7;
     FAILS(NO_DEVICE, "cushim_device_count: cuInit: CUDA_ERROR_NO_DEVICE", cushim_device_count(&count));
@@ -119,6 +150,7 @@ TEST_IN(old_machine, old_machine_says_what_it_lacks_and_still_launches) {
     gpu g = gpu_open(0);
     cushim_launch_config one = cushim_launch_config_for_elements(1, 1);
     cushim_buffer *data = number(&g, 1), *none;
+    cushim_green_context *green;
     cushim_kernel *untyped;
     cushim_batch *batch;
     size_t count = 9;
@@ -127,6 +159,8 @@ TEST_IN(old_machine, old_machine_says_what_it_lacks_and_still_launches) {
     OK(cushim_device_supports(0, CUSHIM_FEATURE_POOLS, &has));
     EXPECT(!has);
     FAILS(CUSHIM_ERROR_UNSUPPORTED, "memory pools", cushim_buffer_pooled(g.stream, 4, &none));
+    FAILS(CUSHIM_ERROR_UNSUPPORTED, "memory pools", cushim_device_trim_graph_memory(0));
+    FAILS(CUSHIM_ERROR_UNSUPPORTED, "12.5", cushim_green_context_split(g.context, &(uint32_t){8}, 1, &green));
     FAILS(CUSHIM_ERROR_UNSUPPORTED, "managed memory", cushim_buffer_managed(g.context, 4, &none));
     OK(cushim_kernel_argument_sizes(g.add, &sizes, &count));
     EXPECT(!sizes && !count);

@@ -191,3 +191,31 @@ TEST(advice_and_prefetches_reach_the_driver) {
     OK(cushim_buffer_destroy(managed) | cushim_buffer_destroy(device));
     gpu_close(&g);
 }
+
+TEST(managed_memory_is_attached_whole_and_outside_captures) {
+    gpu g = gpu_open(0);
+    cushim_buffer *managed, *device = number(&g, 0);
+    cushim_stream *legacy;
+    cushim_graph *graph;
+    OK(cushim_buffer_managed(g.context, 4, &managed));
+    OK(cushim_stream_legacy(g.context, &legacy));
+    OK(cushim_stream_attach(g.stream, managed, CUSHIM_ATTACHMENT_STREAM));
+    OK(add_on(&g, g.stream, managed, 3));
+    OK(cushim_stream_attach(g.stream, managed, CUSHIM_ATTACHMENT_HOST));
+    OK(cushim_stream_synchronize(g.stream));
+    *(uint32_t *)cushim_buffer_host_data(managed) *= 2;
+    OK(cushim_stream_attach(legacy, managed, CUSHIM_ATTACHMENT_GLOBAL));
+    OK(cushim_stream_synchronize(legacy));
+    OK(add_on(&g, g.stream, managed, 1));
+    EQUAL(first(&g, managed), 7);
+
+    INVALID("CUSHIM_ATTACHMENT_*", cushim_stream_attach(g.stream, managed, 3));
+    INVALID("needs managed memory", cushim_stream_attach(g.stream, device, CUSHIM_ATTACHMENT_HOST));
+    INVALID("legacy default stream", cushim_stream_attach(legacy, managed, CUSHIM_ATTACHMENT_STREAM));
+    OK(cushim_stream_begin_capture(g.stream, CUSHIM_CAPTURE_MODE_THREAD_LOCAL));
+    FAILS(CUSHIM_ERROR_CAPTURING, "attaching", cushim_stream_attach(g.stream, managed, CUSHIM_ATTACHMENT_HOST));
+    OK(cushim_stream_end_capture(g.stream, &graph));
+    OK(cushim_buffer_destroy(managed) | cushim_buffer_destroy(device));
+    OK(cushim_graph_destroy(graph) | cushim_stream_destroy(legacy));
+    gpu_close(&g);
+}

@@ -12,6 +12,7 @@ static void *scratch(void) {
 
 static void callback(int status, void *data) { (void)status, (void)data, abort(); }
 static void release(void *data) { (void)data, abort(); }
+static void function(void *data) { (void)data, abort(); }
 static int calls(void *data) { (void)data, abort(); }
 static const cushim_rectangle shape = {1, 1, 1, 1};
 
@@ -21,6 +22,7 @@ TEST(every_function_refuses_each_null_by_name) {
     cushim_stream *stream = g.stream;
     cushim_module *module = g.module;
     cushim_kernel *kernel = g.spin;
+    cushim_green_context *green_context;
     cushim_event *event;
     cushim_barrier *barrier;
     cushim_buffer *buffer;
@@ -36,6 +38,7 @@ TEST(every_function_refuses_each_null_by_name) {
     cushim_graph *graph;
     cushim_graph_exec *graph_exec;
     cushim_batch *batch;
+    OK(cushim_green_context_split(context, &(uint32_t){1}, 1, &green_context));
     OK(cushim_event_create(context, &event));
     OK(cushim_barrier_create(context, &barrier));
     OK(cushim_buffer_device(context, 64, &buffer));
@@ -64,6 +67,7 @@ TEST(every_function_refuses_each_null_by_name) {
 #include "null_cases.inc"
     EXPECT(cases > 300);
 
+    OK(cushim_green_context_destroy(green_context));
     OK(cushim_event_destroy(event));
     OK(cushim_barrier_destroy(barrier));
     OK(cushim_buffer_destroy(buffer));
@@ -83,6 +87,7 @@ TEST(every_function_refuses_each_null_by_name) {
 
 TEST(destroying_null_succeeds) {
     OK(cushim_context_destroy(NULL) | cushim_context_guard_pop(NULL) | cushim_stream_destroy(NULL));
+    OK(cushim_green_context_destroy(NULL));
     OK(cushim_event_destroy(NULL) | cushim_barrier_destroy(NULL) | cushim_buffer_destroy(NULL));
     OK(cushim_reservation_destroy(NULL) | cushim_physical_memory_destroy(NULL));
     OK(cushim_mapping_destroy(NULL) | cushim_growing_buffer_destroy(NULL));

@@ -56,6 +56,7 @@ TEST(every_kind_of_buffer_knows_where_it_is_and_copies) {
         {ints::pooled_in(pool, g.stream, 3), kind::device},
         {ints::pinned(g.context, 3), kind::pinned},
         {ints::pinned_with(g.context, 3, cushim::pinned_options().portable()), kind::pinned},
+        {ints::pinned_with(g.context, 3, cushim::pinned_options().unzeroed()), kind::pinned},
         {ints::mapped(g.context, 3), kind::pinned},
         {ints::registered(g.context, {own.data(), 3}), kind::pinned},
         {ints::managed(g.context, 3), kind::managed},
@@ -273,4 +274,33 @@ TEST(batch_takes_bare_pointers_and_rectangles_in_elements) {
         batch.submit(g.stream);
         EXPECT(g.read(device) == list{i, -1, i, -1, i, i, -1, i, -1, i, -1, i});
     }
+}
+
+TEST(cast_views_the_same_bytes_as_other_elements) {
+    gpu g;
+    ints data = g.with({1, 2, 3, 4});
+    cushim::view<uint64_t> wide = data.slice(2, 2).cast<uint64_t>();
+    g.stream.fill(wide, uint64_t{9} << 32);
+    EXPECT(wide.size() == 1 && g.read(data) == list{1, 2, 0, 9});
+    auto fixed = cushim::view<const int>(data).cast<short>();
+    static_assert(std::is_same_v<decltype(fixed), cushim::view<const short>>);
+    EXPECT(fixed.size() == 8 && g.read(fixed.slice(2, 2).cast<int>()) == list{2});
+    EXPECT(data.slice(1, 0).cast<uint64_t>().empty());
+    EXPECT_REFUSED("the 12 bytes", data.slice(0, 3).cast<uint64_t>());
+    EXPECT_REFUSED("aligned elements of 8", data.slice(1, 2).cast<uint64_t>());
+}
+
+TEST(attached_managed_memory_serves_its_stream_and_then_the_host) {
+    gpu g;
+    ints managed = ints::managed(g.context, 1);
+    g.stream.attach(managed, cushim::attachment::stream);
+    g.add.launch(g.stream, {1, 1}, managed.ptr(), 3, 1);
+    g.stream.attach(managed, cushim::attachment::host);
+    g.stream.synchronize();
+    managed.host_data()[0] *= 2;
+    g.stream.attach(managed, cushim::attachment::global);
+    EXPECT(g.read(managed) == list{6});
+    auto legacy = cushim::stream::legacy(g.context);
+    EXPECT_REFUSED("legacy default stream", legacy.attach(managed, cushim::attachment::stream));
+    EXPECT_REFUSED("needs managed memory", g.stream.attach(g.with({1}), cushim::attachment::host));
 }

@@ -232,3 +232,12 @@ TEST(module_from_a_file_lists_its_kernels) {
     EXPECT(names.size() == 1 && std::strcmp(names[0], "idle") == 0);
     EXPECT_THROWS(CUSHIM_ERROR_IO, "no/such.ptx", cushim::module::load_file(g.context, "no/such.ptx"));
 }
+
+TEST(limit_is_set_and_an_unknown_one_is_named) {
+    const int stack_size = 0;
+    auto context = cushim::device(0).primary_context();
+    const size_t before = context.limit(stack_size), given = context.set_limit(stack_size, before + 1);
+    EXPECT(given > before && context.limit(stack_size) == given);
+    cushim::error_trap trap;
+    EXPECT(context.limit(999) == 0 && std::strstr(trap.failure()->message(), "has no limit 999"));
+}

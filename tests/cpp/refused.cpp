@@ -33,6 +33,8 @@ void mistakes(cushim::stream &stream, cushim::buffer<float> &buffer, cushim::vie
     //! stream.copy(buffer, ints); => different element types
     //! buffer.download(stream, {constant, 4}); => the destination is const
     //! fixed.upload(stream, {host, 4}); => the destination is const
+    //! fixed.cast<int>().upload_staged_async(stream, {}); => the destination is const
+    //! stream.attach(ints, cushim::attachment::host); => no matching
     //! stream.fill(fixed, 0); => the destination is const
     //! scale.launch(stream, {1, 4}, &device, 4); => convert|conversion|bind
     //! scale.launch(stream, {1, 4}, fixed.ptr(), 4); => const float ?\*

@@ -65,9 +65,11 @@ pub struct cushim_pinned_options {
     pub portable: u32,
     /// Nonzero gives uncached memory, for data that the host only writes.
     pub write_combined: u32,
+    /// Nonzero leaves the memory with whatever it held before, which saves writing all of it once.
+    pub unzeroed: u32,
 }
 
-// SAFETY: three `u32`s.
+// SAFETY: four `u32`s.
 unsafe impl Growing for cushim_pinned_options {}
 
 pub(crate) fn access_of(access: c_int) -> Result<Option<Access>> {
@@ -175,6 +177,7 @@ pub unsafe extern "C" fn cushim_buffer_pinned_with(
         let given = unsafe { sized::read("options", options) }?;
         let options = switch(PinnedOptions::new(), given.portable, PinnedOptions::portable);
         let options = switch(options, given.write_combined, PinnedOptions::write_combined);
+        let options = switch(options, given.unzeroed, PinnedOptions::unzeroed);
         Buffer::pinned_with(need!(context), size, options)
     })
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
 
-use cuda_shim::sys::driver::CUctx_st;
+use cuda_shim::sys::driver::{CUctx_st, CUlimit};
 use cuda_shim::{Context, ContextGuard};
 
 use crate::boundary::{New, Out, answer, invalid, make, need, not_null, run, value, value_or};
@@ -133,6 +133,29 @@ pub extern "C" fn cushim_context_priority_range(
         least.write(*range.end());
         Ok(())
     })
+}
+
+/// Any `CUlimit` of the context, such as 0 for its kernels' stack size.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_context_limit(
+    context: Option<&cushim_context>,
+    limit: c_int,
+    out: Out<usize>,
+) -> c_int {
+    answer(out, || need!(context).limit(CUlimit(limit as _)))
+}
+
+/// Sets a `CUlimit` for every library in the context, and gives what it has become: the driver may round or
+/// clamp the value. It may wait for all the context's work. A graph that was instantiated with a larger
+/// stack size must not be launched after that is lowered.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_context_set_limit(
+    context: Option<&cushim_context>,
+    limit: c_int,
+    value: usize,
+    out: Out<usize>,
+) -> c_int {
+    answer(out, || need!(context).set_limit(CUlimit(limit as _), value))
 }
 
 /// Lets this context's kernels reach `peer`'s memory. Doing so twice is no error. Pool memory

@@ -6,7 +6,7 @@ use std::ffi::{c_int, c_void};
 
 use cuda_shim::{Rectangle, Result, View, ViewMut};
 
-use crate::boundary::{need, null, run};
+use crate::boundary::{bytes, need, null, run};
 use crate::buffer::{part, part_mut};
 use crate::objects::{cushim_buffer, cushim_stream};
 
@@ -270,6 +270,25 @@ pub unsafe extern "C" fn cushim_buffer_upload_async(
     run(|| unsafe {
         let to = part_mut("buffer", need!(buffer), offset, size)?;
         need!(stream).copy_async(to, host_view(host, size)?)
+    })
+}
+
+/// An upload to device or managed memory that does not wait for the GPU, whatever memory `host` is. That
+/// has been read when this returns, since it is copied to pinned memory that the context keeps. Once 64 MiB
+/// of a context's uploads are queued, it waits for this stream's earliest. In a capture, each launch of the
+/// graph uploads what `host` holds now.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_buffer_upload_staged_async(
+    buffer: Option<&cushim_buffer>,
+    stream: Option<&cushim_stream>,
+    offset: usize,
+    host: *const c_void,
+    size: usize,
+) -> c_int {
+    // SAFETY: C passes that many bytes, and orders its uses of the buffer.
+    run(|| unsafe {
+        let to = part_mut("buffer", need!(buffer), offset, size)?;
+        need!(stream).upload_staged_async(to, bytes("host", host, size)?)
     })
 }
 

@@ -188,6 +188,12 @@ pub extern "C" fn cushim_device_free_memory(device: c_int, out: Out<usize>) -> c
     answer(out, || numbered(device)?.free_memory())
 }
 
+/// Gives back the memory that the device keeps for graphs' allocations, and that none is using.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_device_trim_graph_memory(device: c_int) -> c_int {
+    run(|| numbered(device)?.trim_graph_memory())
+}
+
 /// Retains the primary context, without making it current.
 #[unsafe(no_mangle)]
 pub extern "C" fn cushim_device_primary_context(device: c_int, out: New<cushim_context>) -> c_int {

@@ -77,6 +77,17 @@ pub extern "C" fn cushim_event_record(
     run(|| need!(event).record(need!(stream)))
 }
 
+/// `cushim_event_record` for waiters outside the stream's capture. Each launch of the graph then records
+/// the event, which outlives the graph; a plain record only orders work within the capture. With no
+/// capture it is a plain record.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_event_record_external(
+    event: Option<&cushim_event>,
+    stream: Option<&cushim_stream>,
+) -> c_int {
+    run(|| need!(event).record_external(need!(stream)))
+}
+
 /// Whether the work before the latest record has finished. It has if there is no record. Hot.
 #[unsafe(no_mangle)]
 pub extern "C" fn cushim_event_query(event: Option<&cushim_event>, out: Out<bool>) -> c_int {

@@ -2,12 +2,12 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr::{self, NonNull};
-use std::sync::{Arc, OnceLock};
 
 use cuda_shim::{Allocator, Buffer, RawParts};
 
 use crate::boundary::{New, Out, give_up, make, need, not_null, run, unknown, value};
 use crate::objects::{cushim_buffer, cushim_context};
+use crate::release::{cushim_release, hand_over};
 
 /// Other code's memory, or a module's variable: the buffer frees nothing.
 pub const CUSHIM_ALLOCATOR_FOREIGN: c_int = 0;
@@ -39,21 +39,6 @@ const ALLOCATORS: [(c_int, Allocator); 9] = [
     (CUSHIM_ALLOCATOR_VIRTUAL, Allocator::Virtual),
     (CUSHIM_ALLOCATOR_IMPORTED_POOL, Allocator::ImportedPool),
 ];
-
-/// Lets go of whatever keeps borrowed memory alive. It may run on any thread.
-pub type cushim_release = Option<unsafe extern "C" fn(user_data: *mut c_void)>;
-
-struct Keeper {
-    release: unsafe extern "C" fn(*mut c_void),
-    user_data: usize,
-}
-
-impl Drop for Keeper {
-    fn drop(&mut self) {
-        // SAFETY: C passed a function that takes its data, on any thread.
-        unsafe { (self.release)(self.user_data as *mut c_void) }
-    }
-}
 
 /// Borrows CUDA memory of any kind, which outlives the buffer and its work. Its location and
 /// context are found from the pointer, and the range is checked. Plain host memory is refused. Mapped
@@ -126,10 +111,9 @@ pub unsafe extern "C" fn cushim_buffer_keep_alive(
     user_data: *mut c_void,
 ) -> c_int {
     run(|| {
-        let (release, slot) = (need!(release), Arc::new(OnceLock::new()));
-        need!(buffer).keep_alive(Box::new(Arc::clone(&slot)))?;
-        slot.get_or_init(|| Keeper { release, user_data: user_data as usize });
-        Ok(())
+        let (release, buffer) = (Some(need!(release)), need!(buffer));
+        // SAFETY: C passes a function that takes its data, on any thread.
+        unsafe { hand_over(release, user_data, |keeper| buffer.keep_alive(Box::new(keeper))) }
     })
 }
 

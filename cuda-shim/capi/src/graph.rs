@@ -3,11 +3,12 @@
 use std::ffi::{c_char, c_int};
 
 use cuda_shim::sys::driver::CUgraphNode_st;
-use cuda_shim::{CaptureMode, CaptureStatus};
+use cuda_shim::{CaptureMode, CaptureStatus, InstantiateOptions};
 
 use crate::boundary::{New, Out, answer, invalid, make, need, not_null, path_of, run, unknown};
 use crate::handle_calls::handle_calls;
 use crate::objects::{cushim_graph, cushim_graph_exec, cushim_stream};
+use crate::sized::{self, Growing, switch};
 
 /// The capturing thread's raw calls spoil the capture if they would fall outside it.
 pub const CUSHIM_CAPTURE_MODE_THREAD_LOCAL: c_int = 0;
@@ -22,6 +23,26 @@ pub const CUSHIM_CAPTURE_STATUS_NONE: c_int = 0;
 pub const CUSHIM_CAPTURE_STATUS_ACTIVE: c_int = 1;
 /// A call has spoiled the capture, which must still be ended.
 pub const CUSHIM_CAPTURE_STATUS_INVALIDATED: c_int = 2;
+
+/// How to instantiate a graph.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct cushim_instantiate_options {
+    /// Set by the caller, as `CUSHIM_INIT` does.
+    pub struct_size: u32,
+    /// Nonzero makes each launch first free what the one before allocated and left. A graph needs this to
+    /// be launched twice if a buffer that was allocated in its capture outlived the capture.
+    pub auto_free_on_launch: u32,
+    /// Nonzero runs each kernel with the priority that it was captured with, and not with that of the
+    /// stream which launches the graph.
+    pub use_node_priority: u32,
+    /// Nonzero lets kernels launch the graph, after `cushim_graph_exec_upload`. It may hold only kernels,
+    /// copies, fills and child graphs.
+    pub device_launch: u32,
+}
+
+// SAFETY: four `u32`s.
+unsafe impl Growing for cushim_instantiate_options {}
 
 /// The stream's `CUSHIM_CAPTURE_STATUS_*`. Hot.
 #[unsafe(no_mangle)]
@@ -39,8 +60,10 @@ pub extern "C" fn cushim_stream_capture_status(
 /// Starts to record the stream's work, in a `CUSHIM_CAPTURE_MODE_*`. Another stream joins by
 /// waiting for an event of this one, and this one must wait for it in turn before the end.
 ///
-/// A graph keeps nothing alive: keep every buffer and kernel that it uses for as long as it is
-/// instantiated, used in an update or launched. One thread at a time uses a capturing stream.
+/// A graph keeps nothing alive: keep every buffer, kernel and external event that it uses, and the green
+/// context of a stream that joins, for as long as it is instantiated, used in an update or launched. Only
+/// a buffer that is allocated in the capture may be destroyed in it. One thread at a time uses a capturing
+/// stream, and destroying such a buffer is a use.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cushim_stream_begin_capture(
     stream: Option<&cushim_stream>,
@@ -134,4 +157,23 @@ pub extern "C" fn cushim_graph_instantiate(
     out: New<cushim_graph_exec>,
 ) -> c_int {
     make(out, || need!(graph).instantiate())
+}
+
+/// `cushim_graph_instantiate` with options. A graph that allocates can have only one executable at a time.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_graph_instantiate_with(
+    graph: Option<&mut cushim_graph>,
+    options: *const cushim_instantiate_options,
+    out: New<cushim_graph_exec>,
+) -> c_int {
+    make(out, || {
+        type Options = InstantiateOptions;
+        // SAFETY: C passes a struct that has its size, or null.
+        let given = unsafe { sized::read("options", options) }?;
+        let options =
+            switch(Options::new(), given.auto_free_on_launch, Options::auto_free_on_launch);
+        let options = switch(options, given.use_node_priority, Options::use_node_priority);
+        let options = switch(options, given.device_launch, Options::device_launch);
+        need!(graph).instantiate_with(options)
+    })
 }

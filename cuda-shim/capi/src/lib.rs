@@ -10,6 +10,7 @@
 mod boundary;
 mod descriptor;
 mod handle_calls;
+mod release;
 mod sized;
 
 pub mod objects;
@@ -25,7 +26,10 @@ pub mod context;
 pub mod stream;
 
 pub mod barrier;
+pub mod callback;
 pub mod event;
+pub mod green_context;
+pub mod stream_values;
 
 pub mod buffer;
 pub mod copy;
@@ -36,6 +40,7 @@ pub mod managed;
 pub mod pointer_info;
 pub mod pool;
 pub mod pool_sharing;
+pub mod stream_ordered;
 pub mod virtual_memory;
 
 pub mod growing_buffer;

@@ -1,8 +1,8 @@
-//! Hints for managed memory. A processor is a device's number, or `CUSHIM_CPU`.
+//! Hints for managed memory, and attaching it. A processor is a device's number, or `CUSHIM_CPU`.
 
 use std::ffi::c_int;
 
-use cuda_shim::{Advice, Processor, Result};
+use cuda_shim::{Advice, Attachment, Processor, Result};
 
 use crate::boundary::{need, run, unknown};
 use crate::buffer::{CUSHIM_CPU, part};
@@ -21,6 +21,13 @@ pub const CUSHIM_ADVICE_UNSET_PREFERRED_LOCATION: c_int = 4;
 pub const CUSHIM_ADVICE_ACCESSED_BY: c_int = 5;
 /// Undoes `CUSHIM_ADVICE_ACCESSED_BY` for the processor.
 pub const CUSHIM_ADVICE_UNSET_ACCESSED_BY: c_int = 6;
+
+/// Every stream's work may use the memory, as at first.
+pub const CUSHIM_ATTACHMENT_GLOBAL: c_int = 0;
+/// No stream's may.
+pub const CUSHIM_ATTACHMENT_HOST: c_int = 1;
+/// This stream's may, until it is destroyed. It can't be the legacy default stream.
+pub const CUSHIM_ATTACHMENT_STREAM: c_int = 2;
 
 fn processor_of(processor: c_int) -> Result<Processor> {
     match processor {
@@ -63,5 +70,26 @@ pub extern "C" fn cushim_stream_prefetch(
     run(|| {
         need!(stream)
             .prefetch(part("buffer", need!(buffer), offset, size)?, processor_of(processor)?)
+    })
+}
+
+/// Queues a change of whose work may use a whole managed allocation, to a `CUSHIM_ATTACHMENT_*`. No other
+/// work may use it from then on. Without concurrent managed access, the host may then touch the memory
+/// whenever that work is done, while other kernels run. A capturing stream is refused.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cushim_stream_attach(
+    stream: Option<&cushim_stream>,
+    buffer: Option<&cushim_buffer>,
+    to: c_int,
+) -> c_int {
+    run(|| {
+        let to = match to {
+            CUSHIM_ATTACHMENT_GLOBAL => Attachment::Global,
+            CUSHIM_ATTACHMENT_HOST => Attachment::Host,
+            CUSHIM_ATTACHMENT_STREAM => Attachment::Stream,
+            _ => return Err(unknown("to", to, "CUSHIM_ATTACHMENT")),
+        };
+        // SAFETY: the contract above.
+        unsafe { need!(stream).attach(need!(buffer), to) }
     })
 }

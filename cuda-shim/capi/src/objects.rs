@@ -6,6 +6,8 @@ pub type cushim_context = cuda_shim::Context;
 pub type cushim_context_guard = crate::context::Guard;
 /// A queue of GPU work that runs in order.
 pub type cushim_stream = cuda_shim::Stream;
+/// Some of a device's multiprocessors. Kernels on its streams run on those alone.
+pub type cushim_green_context = cuda_shim::GreenContext;
 /// A point in a stream's work, which the host and other streams can wait for.
 pub type cushim_event = cuda_shim::Event;
 /// Makes a set of streams wait for a set of streams and events.

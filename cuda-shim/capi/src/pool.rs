@@ -1,14 +1,14 @@
-//! Stream-ordered allocation.
+//! Pools, which stream-ordered buffers come from.
 
 use std::ffi::c_int;
 
-use cuda_shim::{Buffer, Pool, PoolUsage};
+use cuda_shim::{Pool, PoolUsage};
 
 use crate::boundary::{New, Out, answer, make, need, run};
 use crate::buffer::access_of;
 use crate::device::numbered;
 use crate::handle_calls::handle_calls;
-use crate::objects::{cushim_buffer, cushim_context, cushim_pool, cushim_stream};
+use crate::objects::{cushim_context, cushim_pool};
 use crate::sized::{self, Growing};
 
 /// What `cushim_pool_usage` gives, in bytes.
@@ -118,40 +118,4 @@ pub extern "C" fn cushim_pool_set_access(
     access: c_int,
 ) -> c_int {
     run(|| need!(pool).set_access(numbered(device)?, access_of(access)?))
-}
-
-/// Device memory from the device's current pool, allocated in `stream`'s order, and freed in that
-/// order when it is destroyed. Work on other streams must be ordered between those two points. A
-/// capturing stream is refused.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn cushim_buffer_pooled(
-    stream: Option<&cushim_stream>,
-    size: usize,
-    out: New<cushim_buffer>,
-) -> c_int {
-    // SAFETY: the contract above.
-    make(out, || unsafe { Buffer::pooled(need!(stream), size) })
-}
-
-/// `cushim_buffer_pooled` from a given pool, of the stream's context.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn cushim_buffer_pooled_in(
-    pool: Option<&cushim_pool>,
-    stream: Option<&cushim_stream>,
-    size: usize,
-    out: New<cushim_buffer>,
-) -> c_int {
-    // SAFETY: as `cushim_buffer_pooled`.
-    make(out, || unsafe { Buffer::pooled_in(need!(pool), need!(stream), size) })
-}
-
-/// Chooses the stream in whose order a pool buffer is freed. All work on the buffer must be ordered
-/// before the point of `stream` at which it is destroyed.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn cushim_buffer_free_on(
-    buffer: Option<&mut cushim_buffer>,
-    stream: Option<&cushim_stream>,
-) -> c_int {
-    // SAFETY: the contract above.
-    run(|| unsafe { need!(buffer).free_on(need!(stream)) })
 }

@@ -1,16 +1,15 @@
 //! Streams.
 
-use std::any::type_name_of_val;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::time::Duration;
 
 use cuda_shim::sys::driver::CUstream_st;
-use cuda_shim::{Stream, StreamOptions};
+use cuda_shim::{Result, Stream, StreamOptions};
 
-use crate::boundary::{New, Out, answer, make, need, run, run_as};
+use crate::boundary::{New, Out, answer, make, need, run};
 use crate::handle_calls::handle_calls;
 use crate::objects::{cushim_context, cushim_event, cushim_stream};
-use crate::sized::{self, Growing};
+use crate::sized::{self, Growing, switch};
 
 /// How to create a stream.
 #[derive(Clone, Copy, Default)]
@@ -27,8 +26,16 @@ pub struct cushim_stream_options {
 // SAFETY: three 32-bit integers.
 unsafe impl Growing for cushim_stream_options {}
 
-/// Receives a stream's status. After a failure, `cushim_error_message` has its text.
-pub type cushim_callback = Option<unsafe extern "C" fn(status: c_int, user_data: *mut c_void)>;
+/// # Safety
+/// As [`sized::read`].
+pub(crate) unsafe fn stream_options(
+    options: *const cushim_stream_options,
+) -> Result<StreamOptions> {
+    // SAFETY: the caller's promise.
+    let given = unsafe { sized::read("options", options) }?;
+    let options = StreamOptions::new().priority(given.priority);
+    Ok(switch(options, given.blocking, StreamOptions::blocking))
+}
 
 /// Creates a stream that has no implicit order with the legacy default stream.
 #[unsafe(no_mangle)]
@@ -46,15 +53,18 @@ pub unsafe extern "C" fn cushim_stream_with_options(
     options: *const cushim_stream_options,
     out: New<cushim_stream>,
 ) -> c_int {
-    make(out, || {
-        // SAFETY: C passes a struct that has its size, or null.
-        let given = unsafe { sized::read("options", options) }?;
-        let options = StreamOptions::new().priority(given.priority);
-        Stream::with_options(
-            need!(context),
-            if given.blocking != 0 { options.blocking() } else { options },
-        )
-    })
+    // SAFETY: C passes a struct that has its size, or null.
+    make(out, || Stream::with_options(need!(context), unsafe { stream_options(options) }?))
+}
+
+/// Another reference to the same stream, which lasts until the last is destroyed. Destroy the others
+/// before `cushim_stream_into_raw`.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_stream_clone(
+    stream: Option<&cushim_stream>,
+    out: New<cushim_stream>,
+) -> c_int {
+    make(out, || Ok(need!(stream).clone()))
 }
 
 /// The context's legacy default stream, which waits for and holds up all blocking streams.
@@ -77,6 +87,9 @@ pub extern "C" fn cushim_stream_per_thread(
 
 /// Borrows a stream that outlives the result and the pool buffers allocated on it. Null and the
 /// two default handles mean the default streams of the context that is current now.
+///
+/// A stream of a green context is in that one's primary context. The green context also outlives the
+/// graphs captured on the stream, and the batches submitted to it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cushim_stream_borrow(
     raw: *mut CUstream_st,
@@ -152,24 +165,33 @@ pub extern "C" fn cushim_stream_wait(
     run(|| need!(stream).wait(need!(event)))
 }
 
-/// Calls `callback` once the work queued so far has finished or faulted. Later work waits for it.
-///
-/// After a success it runs exactly once: on a driver thread, or before this returns if the GPU has
-/// already faulted. After a failure it never runs; a capturing stream is refused, unharmed. It must
-/// not call CUDA, wait for anything that does, or throw. It may destroy shim objects, which the
-/// next call that synchronises in the stream's context then releases.
+/// `cushim_stream_wait` for an event that is recorded outside the stream's capture, and outlives its
+/// graph. Each launch then waits for the event's latest record at that time. With no capture it is a
+/// plain wait.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn cushim_stream_add_callback(
+pub extern "C" fn cushim_stream_wait_external(
     stream: Option<&cushim_stream>,
-    callback: cushim_callback,
-    user_data: *mut c_void,
+    event: Option<&cushim_event>,
 ) -> c_int {
-    let (name, user_data) = (type_name_of_val(&cushim_stream_add_callback), user_data as usize);
-    run(|| {
-        let callback = need!(callback);
-        // SAFETY: C passes a function that takes its data, on any thread.
-        need!(stream).add_callback(move |result| unsafe {
-            callback(run_as(name, || result), user_data as *mut c_void);
-        })
-    })
+    run(|| need!(stream).wait_external(need!(event)))
+}
+
+/// Creates a stream that starts after the work now queued on `stream`. It has the same priority and
+/// green context, and joins that stream's capture, if there is one.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_stream_fork(
+    stream: Option<&cushim_stream>,
+    out: New<cushim_stream>,
+) -> c_int {
+    make(out, || need!(stream).fork())
+}
+
+/// Makes later work on `stream` wait for the work now queued on `other`, which may be of any context,
+/// without blocking the host. It creates an event each time; a barrier keeps its own.
+#[unsafe(no_mangle)]
+pub extern "C" fn cushim_stream_join(
+    stream: Option<&cushim_stream>,
+    other: Option<&cushim_stream>,
+) -> c_int {
+    run(|| need!(stream).join(need!(other)))
 }

@@ -2,6 +2,9 @@
 
 use std::fmt::Write;
 
+/// The parameters whose types are pointers to functions.
+const FUNCTIONS: [&str; 4] = ["callback", "function", "release", "calls"];
+
 /// For each pointer that each function in the header takes, a call in which only that one is null.
 pub fn of(header: &str) -> String {
     let functions = header.split_once("extern \"C\" {").unwrap().1.lines();
@@ -15,8 +18,9 @@ pub fn of(header: &str) -> String {
         }
         let parameters: Vec<_> = list.split(',').map(split_name).collect();
         for (index, &(kind, name)) in parameters.iter().enumerate() {
-            let is_pointer = kind.contains('*') || ["callback", "release", "calls"].contains(&name);
+            let is_pointer = kind.contains('*') || FUNCTIONS.contains(&name);
             let may_be_null = ["options", "user_data", "address"].contains(&name)
+                || (function, name) == ("cushim_stream_add_host_function", "release")
                 || ["_destroy", "_pop", "stream_borrow", "stream_adopt"]
                     .iter()
                     .any(|end| function.ends_with(end) && index == 0);
@@ -37,8 +41,7 @@ fn split_name(declaration: &str) -> (&str, &str) {
 
 /// An argument that is good enough to get past the checks, in the terms of `nulls.c`.
 fn sample(&(kind, name): &(&str, &str)) -> String {
-    const OBJECTS: &str =
-        "context stream event barrier buffer pool image module names kernel graph graph_exec batch";
+    const OBJECTS: &str = "context green_context stream event barrier buffer pool image module names kernel graph graph_exec batch";
     const VIRTUAL_MEMORY: &str = "reservation physical_memory mapping growing_buffer";
     const KERNELS: &str = "library arguments";
     let kind = kind.trim().trim_start_matches("const ");
@@ -54,7 +57,7 @@ fn sample(&(kind, name): &(&str, &str)) -> String {
         (Some(noun), ..) => noun.into(),
         (_, Some(noun), _) => format!("&{noun}"),
         (.., "name" | "path" | "message") => "\"add\"".into(),
-        (.., "callback" | "release" | "calls") => name.into(),
+        _ if FUNCTIONS.contains(&name) => name.into(),
         (.., "shape") => "&shape".into(),
         (.., "device" | "peer" | "processor") if kind == "int" => "0".into(),
         _ if kind.contains('*') => "scratch()".into(),

@@ -16,6 +16,9 @@ const RENAMES: &[(&str, &str)] = &[
     ("^entry::runs_on", "image::entry_runs_on"),
     ("^entry::", "image_entry_info::"),
     ("^layout::", "dlpack_layout::"),
+    ("^buffer::new", "buffer::pooled"),
+    ("^buffer::try_clone$", "buffer::clone_async"),
+    ("^stream::upload_staged(_async)?$", "buffer::upload_staged_async"),
     ("::new$", "::create"),
     ("::borrow_raw$", "::borrow"),
     ("::from_raw(_parts)?$", "::adopt"),
@@ -37,7 +40,7 @@ const RENAMES: &[(&str, &str)] = &[
 /// Rust calls that C has no need of, and why.
 const NOT_IN_C: &[(&str, &str)] = &[
     (
-        "^((Growing)?Buffer|View|ViewMut)::(slice|split_at|view|from_host_ptr|from_shared|bytes|into_bytes)",
+        "^((Growing)?Buffer|View|ViewMut)::(slice|split_at|view|from_host_ptr|from_shared|bytes|into_bytes|cast)",
         "C takes an offset and a size in bytes",
     ),
     (
@@ -54,7 +57,14 @@ const NOT_IN_C: &[(&str, &str)] = &[
         "C has one status, and one text with all of these",
     ),
     ("^Target::", "an entry's target is text and two numbers in C"),
-    ("^(Stream::completion|Completion::)", "C has no futures; it has the callback beneath them"),
+    (
+        "^((Stream|Event)::completion|Completion::)",
+        "C has no futures; it has the callback beneath them",
+    ),
+    (
+        "^(Stream::start_(upload|download|copy)$|Transfer::)",
+        "a transfer makes the `_async` copies safe by owning their buffers, which only Rust can enforce",
+    ),
     ("^Stream::capture$", "C has no closures; it begins and ends a capture"),
     (
         "^(Image::loadable|Loadable::)",
