@@ -41,10 +41,10 @@ public:
 
     /// Separate parts of the primary context's device, one for each size, which is rounded up to the
     /// device's groups of multiprocessors.
-    static inline green_context_list split(context_ref context, host_span<const uint32_t> sizes,
-                                           caller at = {});
-    static inline green_context_list split(context_ref context, std::initializer_list<uint32_t> sizes,
-                                           caller at = {});
+    [[nodiscard]] static inline green_context_list
+    split(context_ref context, host_span<const uint32_t> sizes, caller at = {});
+    [[nodiscard]] static inline green_context_list
+    split(context_ref context, std::initializer_list<uint32_t> sizes, caller at = {});
     /// Another reference to the same green context.
     static green_context clone(green_context_ref other, caller at = {}) {
         return green_context(detail::result<c_type *>(at, cushim_green_context_clone, other.get()));
@@ -52,7 +52,7 @@ public:
 };
 
 /// What `green_context::split` gives. A part may be moved out. After a trapped failure each is empty.
-class [[nodiscard]] green_context_list {
+class green_context_list {
 public:
     green_context_list() = default;
     green_context_list(green_context_list &&other) noexcept : parts_(other.parts_), size_(other.size_) {
