@@ -133,10 +133,8 @@ TEST(limit_is_set_and_an_unknown_one_is_named) {
     OK(cushim_context_limit(context, STACK_SIZE, &found));
     EXPECT(given > before);
     EQUAL(found, given);
-    EXPECT(cushim_context_limit(context, 999, &found) > 0);
-    HAS(cushim_error_message(), "has no limit 999");
-    EXPECT(cushim_context_set_limit(context, 999, 7, &found) > 0);
-    HAS(cushim_error_message(), "can't set limit 999 to 7");
+    FAILS(1, "has no limit 999", cushim_context_limit(context, 999, &found));
+    FAILS(1, "can't set limit 999 to 7", cushim_context_set_limit(context, 999, 7, &found));
     EQUAL(found, given);
     OK(cushim_context_destroy(context));
 }

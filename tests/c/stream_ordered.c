@@ -110,8 +110,7 @@ TEST(captured_step_allocates_and_frees_at_every_launch) {
     OK(cushim_stream_end_capture(g.stream, &graph));
     EQUAL(first(&g, total), 0);
     OK(cushim_graph_instantiate_with(graph, NULL, &exec));
-    EXPECT(cushim_graph_instantiate(graph, &second) > 0);
-    HAS(cushim_error_message(), "only one executable");
+    FAILS(801, "only one executable", cushim_graph_instantiate(graph, &second));
     for (int i = 0; i < 3; i++) OK(cushim_graph_exec_launch(exec, g.stream));
     EQUAL(first(&g, total), (17 * 31 + 17) * 31 + 17);
 

@@ -238,6 +238,6 @@ TEST(limit_is_set_and_an_unknown_one_is_named) {
     auto context = cushim::device(0).primary_context();
     const size_t before = context.limit(stack_size), given = context.set_limit(stack_size, before + 1);
     EXPECT(given > before && context.limit(stack_size) == given);
-    cushim::error_trap trap;
-    EXPECT(context.limit(999) == 0 && std::strstr(trap.failure()->message(), "has no limit 999"));
+    EXPECT_THROWS(1, "has no limit 999", context.limit(999));
+    EXPECT_THROWS(1, "can't set limit 999 to 7", context.set_limit(999, 7));
 }

@@ -79,9 +79,11 @@ TEST(buffer_that_outlives_its_capture_holds_the_latest_launchs_result) {
 TEST(instantiate_options_reach_the_driver) {
     gpu g;
     ints data = g.with({0});
+    auto add_on = [&](cushim::stream_ref stream) {
+        return stream.capture([&] { g.add.launch(stream, {1, 1}, data.ptr(), 1, 1); });
+    };
     auto flags_with = [&](const cushim::instantiate_options &options) {
-        auto graph = g.stream.capture([&] { g.add.launch(g.stream, {1, 1}, data.ptr(), 1, 1); });
-        auto exec = graph.instantiate_with(options);
+        auto exec = add_on(g.stream).instantiate_with(options);
         auto *get_flags = cushim::driver_symbol<int(CUgraphExec_st *, uint64_t *)>("cuGraphExecGetFlags");
         auto guard = g.context.push();
         uint64_t flags = 0;
@@ -91,12 +93,14 @@ TEST(instantiate_options_reach_the_driver) {
     EXPECT(flags_with({}) == 0);
     EXPECT(flags_with(cushim::instantiate_options().auto_free_on_launch()) == 1);
     EXPECT(flags_with(cushim::instantiate_options().device_launch()) == 4);
-    EXPECT(flags_with(cushim::instantiate_options().use_node_priority()) == 8);
-
     auto on_host = g.stream.capture([&] { g.stream.add_host_function([] {}); });
-    cushim::error_trap trap;
-    EXPECT(!on_host.instantiate_with(cushim::instantiate_options().device_launch()));
-    EXPECT(trap.failure() && std::strstr(trap.failure()->message(), "must hold kernels"));
+    EXPECT_THROWS(1, "must hold kernels", on_host.instantiate_with(cushim::instantiate_options().device_launch()));
+
+    // The driver does not report this flag, but with it an update can't change a priority.
+    auto urgent = add_on(cushim::stream(g.context, cushim::stream_options().priority(-1)));
+    auto prioritised = add_on(g.stream).instantiate_with(cushim::instantiate_options().use_node_priority());
+    EXPECT(prioritised.update(urgent) != cushim::update_result::applied);
+    EXPECT(add_on(g.stream).instantiate().update(urgent) == cushim::update_result::applied);
 }
 
 TEST(buffer_of_the_per_thread_stream_is_freed_in_order_from_another_thread) {

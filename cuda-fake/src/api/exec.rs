@@ -51,7 +51,11 @@ pub fn instantiate(
     }
     let (graph, needs_upload) = (graph as usize, device_updated(&nodes).is_some());
     let second = has_memory_nodes(&nodes) && call.execs.iter().any(|(_, it)| it.graph == graph);
-    ensure!(!second, "a graph that allocates or frees has one executable at a time");
+    ensure!(
+        !second,
+        CUDA_ERROR_NOT_SUPPORTED,
+        "a graph that allocates or frees has one executable at a time"
+    );
     let again = std::mem::replace(&mut call.graphs.get_mut(graph)?.instantiated, true);
     ensure!(!(again && needs_upload), "a graph with device-updatable nodes is instantiated once");
     let kept = call.graphs.get(graph)?.kept();
@@ -69,7 +73,9 @@ pub fn instantiate(
 }
 
 pub fn flags(call: &mut Call, exec: CUgraphExec, flags: Out<c_ulonglong>) -> Result {
-    flags.set(call.execs.get(exec as usize)?.flags)
+    // The driver leaves this one out.
+    let hidden = u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY.0);
+    flags.set(call.execs.get(exec as usize)?.flags & !hidden)
 }
 
 pub fn destroy(call: &mut Call, exec: CUgraphExec) -> Result {
