@@ -159,7 +159,8 @@ impl Library {
     /// # Safety
     /// `raw` is a live library, which nobody else unloads.
     pub unsafe fn from_raw(raw: CUlibrary) -> Self {
-        Self::assemble(Loaded { raw, is_owned: AtomicBool::new(true), log: None })
+        let log = swap_log_of_given_up(raw, None);
+        Self::assemble(Loaded { raw, is_owned: AtomicBool::new(true), log })
     }
 
     /// The driver's handle, which is also a `cudaLibrary_t`.
@@ -172,6 +173,9 @@ impl Library {
     #[must_use = "the handle leaks"]
     pub fn into_raw(self) -> CUlibrary {
         self.loaded.is_owned.store(false, Ordering::Relaxed);
+        if let Some(log) = &self.loaded.log {
+            swap_log_of_given_up(self.raw(), Some(log.clone()));
+        }
         self.raw()
     }
 
@@ -246,6 +250,20 @@ impl Library {
     }
 }
 
+/// A library that was given up may still write to its log. So the log is kept here until the handle is
+/// adopted, or is given up again as another library's.
+fn swap_log_of_given_up(raw: CUlibrary, log: Option<Log>) -> Option<Log> {
+    static LOGS: Mutex<Vec<(usize, Log)>> = Mutex::new(Vec::new());
+    // In a child nothing writes, and a thread that no longer exists may hold the lock.
+    if process::is_forked() {
+        return None;
+    }
+    let mut logs = LOGS.lock().unwrap_or_else(PoisonError::into_inner);
+    let old = logs.iter().position(|entry| entry.0 == raw.addr()).map(|at| logs.swap_remove(at).1);
+    logs.extend(log.map(|log| (raw.addr(), log)));
+    old
+}
+
 fn is_about_image(status: CUresult) -> bool {
     matches!(
         status,
@@ -265,8 +283,6 @@ impl Loaded {
     fn unload(&mut self) -> Result<(), Failure> {
         let log = self.log.take();
         if !mem::take(self.is_owned.get_mut()) || process::is_forked() {
-            // The library lives on, and may still write there.
-            mem::forget(log);
             return Ok(());
         }
         if !process::in_callback() {
