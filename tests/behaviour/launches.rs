@@ -197,12 +197,18 @@ fn refused_launch_on_a_green_contexts_stream_names_the_limit() {
         let launch =
             |config, options| unsafe { gpu.spin.launch_with(&stream, &config, &options, (0,)) };
         let (one, plain) = (LaunchConfig::new(1, 1), LaunchOptions::new());
+        gpu.spin.set_attribute(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)?;
         launch(one, plain)?;
         for (config, options, words) in [
             (LaunchConfig::new(1, (64, 32)), plain, "has 2048 threads"),
             (LaunchConfig::new((1, 65536), 1), plain, "grid's y is 65536"),
             (one.with_shared_bytes(100_000), plain, "asks for 100000 bytes"),
-            (LaunchConfig::new(64, 1024), plain.cooperative(), "can't use 32 multiprocessors"),
+            (
+                LaunchConfig::new(64, 1024),
+                plain.cooperative(),
+                "64 blocks needs 32 multiprocessors",
+            ),
+            (LaunchConfig::new(16, 32), plain.cluster(16), "16 blocks, which is not too many"),
         ] {
             let error = launch(config, options).unwrap_err();
             let text = error.message();

@@ -74,6 +74,38 @@ fn cluster_size_that_a_kernel_requires_is_used_and_named() {
 }
 
 #[test]
+fn kernel_that_needs_clusters_says_so_when_it_gets_none() {
+    with_gpu(|gpu| {
+        const TEXT: &str = ".version 7.8\n.target sm_90\n.address_size 64
+            .visible .entry empty0() .explicitcluster { ret; }";
+        // SAFETY: the text is PTX, and the kernel does nothing.
+        let result = unsafe {
+            let kernel = Module::load(&gpu.context, TEXT)?.kernel("empty0")?;
+            kernel.launch_raw(&gpu.stream, &LaunchConfig::new(2, 1), &[])
+        };
+        let error = result.unwrap_err();
+        assert!(error.message().contains("must run in clusters"), "{error}");
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn preferring_the_cache_leaves_less_shared_memory() {
+    crate::runner::gpu_only();
+    with_gpu(|gpu| {
+        let blocks = || gpu.spin.max_active_blocks(32, 16 << 10);
+        let plain = blocks()?;
+        gpu.context.set_cache_config(CacheConfig::PreferL1)?;
+        let of_context = blocks()?;
+        gpu.spin.set_cache_config(CacheConfig::PreferEqual)?;
+        let of_kernel = blocks()?;
+        assert!(of_context < of_kernel && of_kernel < plain, "{of_context} {of_kernel} {plain}");
+        Ok(())
+    });
+}
+
+#[test]
 fn contexts_cache_configuration_is_read_back() {
     use CacheConfig::*;
     with_gpu(|gpu| {

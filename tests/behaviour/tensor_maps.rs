@@ -285,6 +285,9 @@ fn rules_for_what_one_load_moves_are_the_drivers() {
         }
         let strided = Parts { tile: [256, 1, 2, 1, 1], steps: [1, 1, 2, 1, 1], ..tiled() };
         strided.edge(gpu, rows, [kib, kib + 1], &words);
+        // The driver overlooks an odd last row.
+        let odd = Parts { steps: [1, 2, 1, 1, 1], ..strided };
+        odd.edge(gpu, rows, [kib + 1, kib + 2], &format!("takes {} bytes", (kib + 2) * 1024));
         Ok(())
     });
 }
@@ -313,11 +316,13 @@ fn rules_for_an_im2col_box_are_the_drivers() {
             }
         }
         let it = Parts { rank: 4, sizes: [20, 30, 40, 50, 0], ..im2col() };
-        it.edge(gpu, |it, n| it.lower[0] = n, [29, 30], "box is 0 wide in dimension 1");
-        it.edge(gpu, |it, n| it.upper[1] = n, [-39, -40], "box is 0 wide in dimension 2");
-        it.edge(gpu, |it, n| it.sizes[1] = n, [(1 << 31) - 1, 1 << 31], "2147483648 wide");
+        it.edge(gpu, |it, n| it.lower[0] = n, [29, 30], "from 30 to 30 in dimension 1");
+        it.edge(gpu, |it, n| it.upper[1] = n, [-39, -40], "from 0 to 0 in dimension 2");
+        it.edge(gpu, |it, n| it.sizes[1] = n, [(1 << 31) - 1, 1 << 31], "from 0 to 2147483648");
+        let long = Parts { sizes: [20, (1 << 31) - 1, 40, 50, 0], lower: [-5, 0, 0], ..it };
+        long.edge(gpu, |it, n| it.upper[0] = n, [0, 1], "from -5 to 2147483648");
         let it = it.interleaved(Interleave::Bytes16);
-        it.edge(gpu, |it, n| it.lower[0] = n, [19, 20], "box is 0 wide in dimension 0");
+        it.edge(gpu, |it, n| it.lower[0] = n, [19, 20], "from 20 to 20 in dimension 0");
         Ok(())
     });
 }

@@ -141,7 +141,8 @@ pub fn tiled(
     let tile = tile.slice(rank)?;
     within("a tile's size", tile, 1..=256)?;
     within("an element stride", steps, 1..=8)?;
-    let loaded = tile.iter().zip(steps).map(|(size, step)| u64::from(size.div_ceil(*step)));
+    // The driver rounds down, though a load rounds up.
+    let loaded = tile.iter().zip(steps).map(|(size, step)| u64::from(size / step));
     tensor.encode(call, map, tile[0], loaded.product(), (tile, steps))
 }
 
@@ -178,11 +179,9 @@ pub fn im2col(
     let (lower, upper) = (lower.slice(rank - 2)?, upper.slice(rank - 2)?);
     for ((&lower, &upper), &size) in lower.iter().zip(upper).zip(spatial) {
         within("a corner's offset", &[lower, upper], -half..=half - 1)?;
-        within(
-            "the box's width",
-            &[i128::from(size) + i128::from(upper - lower)],
-            1..=(1 << 31) - 1,
-        )?;
+        // The driver adds in 32 bits.
+        let end = (size as i32).wrapping_add(upper);
+        ensure!(lower < end, "the box from {lower} to {end} is empty");
     }
     tensor.encode(
         call,

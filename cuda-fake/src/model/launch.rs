@@ -127,6 +127,13 @@ impl Driver {
 
     fn check_attributes(&self, launch: &Invocation) -> Result {
         let (function, shape) = (self.functions.get(launch.function)?, launch.shape);
+        let blocks = launch.attributes.cluster.into_iter().fold(1, u32::saturating_mul);
+        let fits = blocks <= multiprocessor_count(launch.partition.as_ref());
+        ensure!(
+            fits,
+            CUDA_ERROR_INVALID_CLUSTER_SIZE,
+            "too few multiprocessors for {blocks} blocks"
+        );
         if launch.attributes.cooperative {
             let (threads, shared) = (shape.block.iter().product(), shape.shared_bytes as usize);
             let each = function.active_blocks(threads, shared);

@@ -42,7 +42,7 @@ impl Function {
             error.is(CUDA_ERROR_INVALID_HANDLE) || error.is(CUDA_ERROR_INVALID_CONTEXT);
         let cause = match is_about_handle {
             true => context().or_else(limit),
-            false => limit().or_else(|| self.passed_share(&error, config).ok().flatten()),
+            false => limit().or_else(|| self.passed_share(&error, config, options).ok().flatten()),
         };
         let error = match cause {
             Some(cause) => error.because(cause),
@@ -62,16 +62,28 @@ impl Function {
     }
 
     /// Explains a launch that the whole device could take, but not the stream's share of it.
-    fn passed_share(&self, error: &Error, config: &LaunchConfig) -> Result<Option<String>> {
-        if !error.is(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE) {
+    fn passed_share(
+        &self,
+        error: &Error,
+        config: &LaunchConfig,
+        options: &LaunchOptions,
+    ) -> Result<Option<String>> {
+        let needs = if error.is(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE) {
+            let each = self.max_active_blocks(config.block.volume() as u32, config.shared_bytes)?;
+            let blocks = config.grid.volume();
+            let count = blocks.div_ceil(each.max(1).into());
+            format!("the cooperative grid of {blocks} blocks needs {count} multiprocessors")
+        } else if error.is(CUDA_ERROR_INVALID_CLUSTER_SIZE)
+            && let Some(cluster) = options.given_cluster().or(self.required_cluster()?)
+        {
+            format!("the cluster {cluster} has {} blocks", cluster.volume())
+        } else {
             return Ok(None);
-        }
-        let each = self.max_active_blocks(config.block.volume() as u32, config.shared_bytes)?;
-        let blocks = config.grid.volume();
+        };
         Ok(Some(format!(
-            "the cooperative grid has {blocks} blocks, a multiprocessor holds {each}, and the stream \
-             can't use {} multiprocessors at once; a green context or MPS may limit it to a part of the device",
-            blocks.div_ceil(each.max(1).into())
+            "{needs}, which is not too many for {} but is for the stream; a green context or MPS may limit it \
+             to a part of the device",
+            self.context().device()
         )))
     }
 
@@ -147,7 +159,12 @@ impl Function {
             return Ok(given.map(|_| format!("{device} does not support cluster launches")));
         }
         let required = self.required_cluster()?;
-        let Some(cluster) = given.or(required) else { return Ok(None) };
+        let Some(cluster) = given.or(required) else {
+            let needs_one = self.attribute(CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET)? != 0;
+            return Ok(needs_one.then(|| {
+                "it must run in clusters; give their size in the launch's options".to_owned()
+            }));
+        };
         Ok(if let Some(required) = required.filter(|&required| required != cluster) {
             Some(format!("the cluster is {cluster}, and the kernel requires {required}"))
         } else if grid

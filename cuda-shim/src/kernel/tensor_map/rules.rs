@@ -124,11 +124,12 @@ impl Request<'_> {
                 );
             }
             let size = self.layout.sizes[dimension];
-            let width = size as i64 + i64::from(upper - lower);
+            let end = size as i64 + i64::from(upper);
+            // The driver adds in 32 bits.
             rule!(
-                (1..1 << 31).contains(&width),
-                "with the size {size} and the corner offsets {lower} and {upper}, the box is {width} \
-                 wide in dimension {dimension}, and must be from 1 to 2^31 - 1"
+                lower < end as i32,
+                "with the size {size} and the corner offsets {lower} and {upper}, the box runs from \
+                 {lower} to {end} in dimension {dimension}; it must not be empty, and must end below 2^31"
             );
         }
         Ok(())
@@ -162,6 +163,7 @@ impl Request<'_> {
         Ok(())
     }
 
+    /// The driver rounds the steps down, so it lets some such tiles through.
     fn fits(&self, device: Device, shared: u64) -> Verdict {
         let elements: u64 = match self.unit {
             Unit::Tile(tile) => {
