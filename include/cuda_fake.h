@@ -76,6 +76,9 @@ typedef void (*cuda_fake_visitor)(const char *text, void *data);
 size_t cuda_fake_leaks(cuda_fake_visitor visit, void *data);
 size_t cuda_fake_misuses(cuda_fake_visitor visit, void *data);
 
+/* Like cuda_fake_misuses, and then forgets them, so that they don't fail a test that expects them. */
+size_t cuda_fake_take_misuses(cuda_fake_visitor visit, void *data);
+
 /* Runs `run(data)`, then gives `visit`, which may be NULL, the symbol of each driver call that this
  * thread made meanwhile. It returns how many there were. */
 size_t cuda_fake_trace(void (*run)(void *data), cuda_fake_visitor visit, void *data);

@@ -154,10 +154,13 @@ impl Config {
             "TRACE" => self.print_calls = switch(text)?,
             "EXIT_CODE" => self.exit_code = Some(number(text)?).filter(|code| *code != 0),
             "IDLE_MS" => self.run_when_idle = Some(Duration::from_millis(number(text)?)),
+            // These are read by `Test`.
+            "TEST_IN_PROCESS" => _ = switch(text)?,
+            "TEST_CALL" | "TEST_REPORT" => {}
             _ => {
                 return Err("there is no such setting; after CUDA_FAKE_ comes SEED, DEVICES, \
                     DRIVER_VERSION, KERNELS, ALLOW_MISSING_KERNELS, RACES, FAIL, TRACE, \
-                    EXIT_CODE or IDLE_MS"
+                    EXIT_CODE, IDLE_MS or TEST_IN_PROCESS"
                     .into());
             }
         }

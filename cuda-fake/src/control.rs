@@ -13,6 +13,8 @@ use crate::thread::{PROGRESS, RUNNING, Running};
 
 /// Makes the fake this process's driver: every `cuda_sys::driver` call then goes to it.
 ///
+/// It can be called once in a process. A `#[test]` calls [`test()`](crate::test()) instead.
+///
 /// # Errors
 /// If `config` is bad, or the fake or another driver is already in use.
 pub fn install(config: Config) -> Result<(), SetupError> {
@@ -101,6 +103,14 @@ pub fn leaks() -> Vec<Leak> {
 /// The misuses so far, up to the first thousand. Each was also printed when it happened.
 pub fn misuses() -> Vec<Misuse> {
     with_driver(|driver| driver.findings.misuses.clone())
+}
+
+/// Gives the [`misuses`] so far and forgets them, so that they don't fail a test that expects them.
+pub fn take_misuses() -> Vec<Misuse> {
+    with_driver(|driver| {
+        driver.findings.misuse_count = 0;
+        std::mem::take(&mut driver.findings.misuses)
+    })
 }
 
 /// How many retains of the device's primary context have not been released.

@@ -5,6 +5,8 @@
 //! dependencies, so a missing wait gives a wrong result that reproduces. Where the real driver
 //! would crash, the fake returns an error and records a [`Misuse`].
 //!
+//! [`test()`] and [`Test`] give each `#[test]` a fake of its own. A program calls [`install`], once:
+//!
 //! ```
 //! use cuda_sys::driver::*;
 //!
@@ -41,6 +43,7 @@ mod entry;
 mod error;
 mod findings;
 mod handle;
+mod harness;
 mod hold;
 mod image;
 mod model;
@@ -58,9 +61,10 @@ pub use c_kernel::{CKernel, CLaunch, register_c_kernels};
 pub use config::{Config, DeviceConfig, SetupError};
 pub use control::{
     PauseGuard, fail_nth, inside_driver, install, leaks, misuses, pause, primary_retain_count,
-    raise_fault, register_kernel, register_kernel_with_sizes,
+    raise_fault, register_kernel, register_kernel_with_sizes, take_misuses,
 };
 pub use findings::{Leak, Misuse, MisuseKind};
+pub use harness::{Test, TestOutcome, test};
 pub use hold::{HoldGuard, hold_next};
 pub use state::array::Texels;
 pub use state::kernel::Launch;

@@ -8,7 +8,8 @@ use crate::state::pool::Pool;
 
 impl Driver {
     pub fn ensure_unconfigured(&self) -> std::result::Result<(), SetupError> {
-        let why = "the fake is already set up; configure it once, before any driver call";
+        let why = "the fake is already set up; configure it once, before any driver call. For a \
+            fake in each test, use cuda_fake::test in Rust, or cuda_shim_add_fake_test in CMake";
         if self.setup.is_some() { Err(SetupError(why.into())) } else { Ok(()) }
     }
 

@@ -1,15 +1,15 @@
 //! Runs each test in a process of its own, on the fake or, with `CUSHIM_TEST_GPU=1`, on a GPU.
 //!
 //! A test that only a GPU can run is marked `#[ignore = "needs a GPU"]` and calls [`gpu_only`].
-//! On the fake, a test also fails if it leaks or misuses a driver object.
+//! On the fake, a test also fails if it leaks or misuses a driver object, or races.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
-use std::io::{Read, Seek};
 use std::process::{Command, ExitStatus};
 use std::sync::{PoisonError, RwLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{env, thread};
 
+use cuda_fake::Test;
 use cuda_shim::Result;
 
 const CHILD: &str = "CUSHIM_TEST_CHILD";
@@ -43,6 +43,8 @@ pub struct Process {
     pub fake: Option<cuda_fake::Config>,
     /// The test leaves driver objects behind on purpose, as after a fault.
     pub leaks: bool,
+    /// The test leaves work unordered on purpose, so the fake does not look for races.
+    pub races: bool,
 }
 
 /// Runs `test` in a new process that has made no CUDA call.
@@ -55,61 +57,59 @@ pub fn is_child() -> bool {
     env::var_os(CHILD).is_some()
 }
 
-/// A command that runs the current test again, as a child.
+/// A command that runs the current test again, as a child that starts no further process for it.
 pub fn this_test() -> Command {
     let name = thread::current().name().expect("the harness names a test's thread").to_owned();
     let mut command = Command::new(env::current_exe().unwrap());
     command
         .args([&name, "--exact", "--include-ignored", "--nocapture", "--test-threads=2"])
-        .env(CHILD, "1");
+        .envs([(CHILD, "1"), ("CUDA_FAKE_TEST_IN_PROCESS", "1")]);
     command
 }
 
 impl Process {
     /// Runs `test` in a new process that has made no CUDA call, and fails if it does.
+    #[track_caller]
     pub fn run(self, test: impl FnOnce() -> Result<()>) {
-        if let Some((status, output)) = self.output(test) {
-            assert!(status.success() && output.contains(" 1 passed"), "{status}\n{output}");
-        }
+        let _turn = self.wait_for_turn();
+        self.test().run(|| self.body(test));
     }
 
     /// [`Self::run`], which gives the parent how the child ended and all that it printed.
     pub fn output(self, test: impl FnOnce() -> Result<()>) -> Option<(ExitStatus, String)> {
-        if is_child() {
-            self.be_child(test);
-            return None;
-        }
-        let exclusive = self.exclusive && on_gpu();
-        let _alone = exclusive.then(|| DEVICE.write().unwrap_or_else(PoisonError::into_inner));
-        let _among_others =
-            (!exclusive).then(|| DEVICE.read().unwrap_or_else(PoisonError::into_inner));
-        let mut log = tempfile::tempfile().unwrap();
-        let mut command = this_test();
-        command
-            .envs(self.env.iter().copied())
-            .stdout(log.try_clone().unwrap())
-            .stderr(log.try_clone().unwrap());
-        let (mut child, start) = (command.spawn().unwrap(), Instant::now());
-        while child.try_wait().unwrap().is_none() && start.elapsed() < HUNG_AFTER {
-            thread::sleep(Duration::from_millis(2));
-        }
-        child.kill().unwrap();
-        let (status, mut output) = (child.wait().unwrap(), String::new());
-        log.rewind().and_then(|()| log.read_to_string(&mut output)).unwrap();
-        print!("{output}");
-        Some((status, output))
+        let _turn = self.wait_for_turn();
+        self.test().output(|| self.body(test))
     }
 
-    fn be_child(self, test: impl FnOnce() -> Result<()>) {
-        let fake =
-            self.fake.or_else(|| (!on_gpu()).then(|| cuda_fake::Config::from_env().unwrap()));
-        let Some(config) = fake else { return test().unwrap() };
-        cushim::kernels::install_fake(config).unwrap();
-        test().unwrap();
-        let mut faults: Vec<_> = cuda_fake::misuses().iter().map(ToString::to_string).collect();
-        if !self.leaks {
-            faults.extend(cuda_fake::leaks().iter().map(ToString::to_string));
+    fn is_on_fake(&self) -> bool {
+        self.fake.is_some() || !on_gpu()
+    }
+
+    fn test(&self) -> Test {
+        let test = Test::new().timeout(HUNG_AFTER).env(CHILD, "1").configure(|config| {
+            let report_races = config.report_races && !self.races;
+            if let Some(own) = &self.fake {
+                config.clone_from(own);
+            }
+            config.report_races = report_races;
+        });
+        let test = self.env.iter().fold(test, |test, (name, value)| test.env(name, value));
+        let test = if self.leaks { test.allow_leaks() } else { test };
+        if self.is_on_fake() { test } else { test.without_fake() }
+    }
+
+    fn body(&self, test: impl FnOnce() -> Result<()>) {
+        if self.is_on_fake() {
+            cushim::kernels::register_host_kernels();
         }
-        assert!(faults.is_empty(), "the fake reports: {faults:#?}");
+        test().unwrap();
+    }
+
+    fn wait_for_turn(&self) -> impl Sized + use<> {
+        let exclusive = self.exclusive && on_gpu();
+        let alone = exclusive.then(|| DEVICE.write().unwrap_or_else(PoisonError::into_inner));
+        let among_others =
+            (!exclusive).then(|| DEVICE.read().unwrap_or_else(PoisonError::into_inner));
+        (alone, among_others)
     }
 }

@@ -103,6 +103,12 @@ unsafe extern "C" fn cuda_fake_misuses(visitor: Visitor, data: *mut c_void) -> u
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn cuda_fake_take_misuses(visitor: Visitor, data: *mut c_void) -> usize {
+    // SAFETY: the program passed the two together.
+    unsafe { visit(&cuda_fake::take_misuses(), visitor, data) }
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn cuda_fake_trace(
     run: Option<unsafe extern "C" fn(*mut c_void)>,
     visitor: Visitor,

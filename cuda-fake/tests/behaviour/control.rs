@@ -132,7 +132,8 @@ fn an_old_driver_lacks_newer_symbols() {
 fn a_second_install_is_refused() {
     on_fake(|_| {
         let why = cuda_fake::install(Config::default()).unwrap_err();
-        assert!(why.to_string().contains("already set up"));
+        let why = why.to_string();
+        assert!(why.contains("already set up") && why.contains("use cuda_fake::test"), "{why}");
     });
 }
 

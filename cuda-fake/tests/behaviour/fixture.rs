@@ -6,7 +6,7 @@ use std::{env, thread};
 
 pub use std::ptr::null_mut;
 
-pub use cuda_fake::{Config, DeviceConfig, MisuseKind};
+pub use cuda_fake::{Config, DeviceConfig, MisuseKind, Test};
 pub use cuda_sys::driver::*;
 
 const CHILD: &str = "FAKE_TEST_CHILD";
@@ -16,7 +16,7 @@ pub fn role() -> Option<String> {
     env::var(CHILD).ok()
 }
 
-/// Runs the current test again in a child process.
+/// Runs the current test again in a child process, for a test that looks at how processes differ or end.
 pub fn rerun(role: &str) -> Output {
     let mut command = Command::new(env::current_exe().unwrap());
     command.args(["--exact", "--nocapture", thread::current().name().unwrap()]);
@@ -36,11 +36,18 @@ pub fn on_fake(test: impl FnOnce(Gpu)) {
     configured(|_| {}, test);
 }
 
+/// These tests leak and misuse the driver on purpose. One that races on purpose turns `report_races`
+/// off, or takes the reports with `take_misuses`.
 pub fn configured(change: impl FnOnce(&mut Config), test: impl FnOnce(Gpu)) {
-    match role() {
-        Some(_) => test(Gpu::start(change)),
-        None => assert_passed(&rerun("test")),
-    }
+    let whatever_the_environment = |config: &mut Config| {
+        *config = Config::default();
+        config.report_races = true;
+    };
+    Test::new().configure(whatever_the_environment).configure(change).allow_leaks().run(|| {
+        test(Gpu::open());
+        let misuses = cuda_fake::take_misuses();
+        assert!(misuses.iter().all(|misuse| misuse.kind != MisuseKind::Race), "{misuses:#?}");
+    });
 }
 
 pub const PTX: &str = "
@@ -62,6 +69,10 @@ impl Gpu {
         let mut config = Config::default();
         change(&mut config);
         cuda_fake::install(config).unwrap();
+        Self::open()
+    }
+
+    pub fn open() -> Self {
         // It adds a decimal digit to a number, which so spells the order that launches ran in.
         cuda_fake::register_kernel("append", |launch| {
             let (number, digit) = (launch.arg(0), launch.arg::<u32>(1));

@@ -50,6 +50,7 @@ int main(void) {
     EXPECT(cuMipmappedArrayDestroy(NULL) == 801 && cuLogsCurrent(&result, 0) == 500);
     EXPECT(cuda_fake_misuses(append, lines) == 2 && strstr(lines, "cuMipmappedArrayDestroy is not modelled"));
     EXPECT(strstr(lines, "newer than the driver in cuLogsCurrent"));
+    EXPECT(cuda_fake_take_misuses(NULL, NULL) == 2 && cuda_fake_misuses(NULL, NULL) == 0);
     EXPECT(cuda_fake_raise_fault(0) == -1 && cuda_fake_raise_fault(719) == 0);
     EXPECT(cuCtxSynchronize() == 719);
     return 0;
