@@ -112,6 +112,9 @@ pub fn enter(name: &'static str, since: u32, class: Class, model: Model) -> CUre
         Ok(()) => CUDA_SUCCESS,
         Err(error) => call.record(name, error),
     };
+    if matches!(class, Class::Release | Class::Destroy) {
+        call.run_destructors();
+    }
     if call.config.print_calls {
         say!("{name} -> {status:?}");
     }

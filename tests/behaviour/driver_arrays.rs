@@ -84,7 +84,7 @@ fn array_keeps_what_is_copied_into_it() {
             ..from_volume(&volume)
         };
         fails!(cuMemcpy3D(&CUDA_MEMCPY3D { dstZ: 1, ..upload }), CUDA_ERROR_INVALID_VALUE);
-        ok!(cuMemcpy3DAsync(&upload, raw.stream));
+        ok!(cuMemcpy3DAsync(&CUDA_MEMCPY3D { srcPitch: 0, srcHeight: 0, ..upload }, raw.stream));
         let mut column =
             CUDA_MEMCPY3D { WidthInBytes: 4, Height: 1, Depth: 2, ..Default::default() };
         (column.srcMemoryType, column.srcArray, column.srcXInBytes, column.srcY) =

@@ -103,7 +103,7 @@ fn is_alive(destroyed: &Receiver<ThreadId>) -> bool {
 }
 
 #[test]
-fn user_object_is_destroyed_on_another_thread_after_its_last_release() {
+fn user_object_is_destroyed_by_the_call_that_gives_up_its_last_reference() {
     with_driver(|_| {
         let ((object, destroyed), graph) = (user_object(), Nodes::new());
         fails!(cuUserObjectRetain(object, 0), CUDA_ERROR_INVALID_VALUE);
@@ -113,7 +113,7 @@ fn user_object_is_destroyed_on_another_thread_after_its_last_release() {
         ok!(cuGraphReleaseUserObject(graph.0, object, 1));
         assert!(is_alive(&destroyed));
         ok!(cuGraphReleaseUserObject(graph.0, object, 1));
-        assert_ne!(destroyed.recv().unwrap(), thread::current().id());
+        assert_eq!(destroyed.try_recv(), Ok(thread::current().id()));
     });
 }
 

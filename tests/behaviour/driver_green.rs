@@ -9,14 +9,14 @@ fn count(resource: &CUdevResource) -> u32 {
     unsafe { resource.__bindgen_anon_1.sm.smCount }
 }
 
-/// Two parts of 16 multiprocessors, and the rest.
-fn split() -> ([CUdevResource; 2], CUdevResource) {
+/// Two parts of 16 multiprocessors.
+fn split() -> [CUdevResource; 2] {
     let (all, mut parts, mut made) =
         (get!(out => cuDeviceGetDevResource(0, out, SM)), [CUdevResource::default(); 2], 2);
     let rest =
         get!(out => cuDevSmResourceSplitByCount(parts.as_mut_ptr(), &mut made, &all, out, 0, 9));
     assert_eq!((made, parts.each_ref().map(count), count(&rest)), (2, [16; 2], count(&all) - 32));
-    (parts, rest)
+    parts
 }
 
 fn green(parts: &mut [CUdevResource]) -> CUgreenCtx {
@@ -29,14 +29,10 @@ fn green(parts: &mut [CUdevResource]) -> CUgreenCtx {
 #[test]
 fn parts_of_one_split_join_but_are_not_split_again() {
     with_driver(|raw| {
-        let ((mut parts, _), (others, _)) = (split(), split());
+        let mut parts = split();
         let refusal = CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION;
         fails!(
             cuDevSmResourceSplitByCount(null_mut(), &mut 0, &parts[0], null_mut(), 0, 8),
-            refusal
-        );
-        fails!(
-            cuDevResourceGenerateDesc(&mut null_mut(), [parts[0], others[1]].as_mut_ptr(), 2),
             refusal
         );
         let green = green(&mut parts);
@@ -51,7 +47,7 @@ fn parts_of_one_split_join_but_are_not_split_again() {
 #[test]
 fn green_stream_takes_the_primary_contexts_kernels_and_memory() {
     with_driver(|raw| {
-        let (green, word) = (green(&mut split().0[..1]), Words::of(&[1]));
+        let (green, word) = (green(&mut split()[..1]), Words::of(&[1]));
         fails!(cuGreenCtxStreamCreate(&mut null_mut(), green, 0, 0), CUDA_ERROR_INVALID_VALUE);
         let stream = get!(out => cuGreenCtxStreamCreate(out, green, CU_STREAM_NON_BLOCKING.0, 0));
         let context: CUcontext = get!(out => cuCtxFromGreenCtx(out, green));

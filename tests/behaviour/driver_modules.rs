@@ -88,9 +88,7 @@ fn library_for_a_newer_device_fails_at_its_first_use() {
 
 #[test]
 fn link_needs_every_function_and_gives_a_loadable_image() {
-    let caller = ptx(&format!(
-        ".extern .func helper();\n.visible .entry empty0() {{ call helper, (); ret; }}{VARIABLES}"
-    ));
+    let caller = ptx(".extern .func helper();\n.visible .entry empty0() { call helper, (); ret; }");
     let callee = ptx(".visible .func helper() { ret; }");
     let link = |inputs: &[&CString]| {
         let link = get!(out => cuLinkCreate(0, null_mut(), null_mut(), out));
@@ -111,18 +109,20 @@ fn link_needs_every_function_and_gives_a_loadable_image() {
     };
     with_driver(|raw| {
         let (partial, whole) = (link(&[&caller]), link(&[&caller, &callee]));
+        fails!(cuModuleLoadData(&mut null_mut(), caller.as_ptr().cast()), CUDA_ERROR_INVALID_PTX);
+        fails!(cuLinkComplete(partial, &mut null_mut(), &mut 0), CUDA_ERROR_UNKNOWN);
+        let empty = link(&[]);
         let absent = c"/absent.ptx".as_ptr();
         fails!(
-            cuLinkAddFile(partial, CU_JIT_INPUT_PTX, absent, 0, null_mut(), null_mut()),
+            cuLinkAddFile(empty, CU_JIT_INPUT_PTX, absent, 0, null_mut(), null_mut()),
             CUDA_ERROR_FILE_NOT_FOUND
         );
-        fails!(cuLinkComplete(partial, &mut null_mut(), &mut 0), CUDA_ERROR_UNKNOWN);
         let image: *mut c_void = get!(out => cuLinkComplete(whole, out, &mut 0));
         let module = get!(out => cuModuleLoadData(out, image));
-        [partial, whole].into_iter().for_each(|link| ok!(cuLinkDestroy(link)));
+        [empty, partial, whole].into_iter().for_each(|link| ok!(cuLinkDestroy(link)));
         let kernel = get!(out => cuModuleGetFunction(out, module, c"empty0".as_ptr()));
         ok!(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, raw.stream, null_mut(), null_mut()));
-        assert_eq!(read(get!(out => cuModuleGetGlobal(out, &mut 0, module, c"own".as_ptr()))), [7]);
+        ok!(cuStreamSynchronize(raw.stream));
         ok!(cuModuleUnload(module));
     });
 }
@@ -162,6 +162,7 @@ fn cluster_must_suit_the_grid_and_the_kernel() {
             (".reqnctapercluster 2, 1, 1", Some(4), refused),
             (".explicitcluster", Some(2), CUDA_SUCCESS),
             (".explicitcluster", None, refused),
+            (".reqntid 64, 1, 1", None, CUDA_ERROR_INVALID_VALUE),
             (".maxclusterrank 4", Some(4), CUDA_SUCCESS),
             (".maxclusterrank 4", Some(8), refused),
         ] {

@@ -54,6 +54,10 @@ fn mapping_is_found_from_an_address_within_its_reservation() {
             ([start, 4 * GRANULE as u64], [mapped, GRANULE as u64])
         );
         assert_eq!(3_u64, get!(out => cuMemGetAccess(out, &device(), mapped)));
+        let access = CUmemAccessDesc { location: device(), flags: CU_MEM_ACCESS_FLAGS_PROT_READ };
+        ok!(cuMemSetAccess(mapped, GRANULE, &access, 1));
+        fails!(cuMemsetD8Async(mapped, 1, 8, null_mut()), CUDA_ERROR_INVALID_VALUE);
+        fails!(cuMemcpyAsync(mapped, plain.0, 4, null_mut()), CUDA_ERROR_INVALID_VALUE);
         for elsewhere in [start, plain.0] {
             fails!(cuMemRetainAllocationHandle(&mut 0, elsewhere as _), CUDA_ERROR_INVALID_VALUE);
         }
@@ -107,13 +111,22 @@ fn imported_pool_gives_the_exporters_allocations_and_no_others() {
             exported(|out| status!(cuMemPoolExportToShareableHandle(out, pool, DESCRIPTOR, 0)))
                 .unwrap();
         let imported = get!(out => cuMemPoolImportFromShareableHandle(out, descriptor.as_raw_fd() as _, DESCRIPTOR, 0));
-        fails!(cuMemAllocFromPoolAsync(&mut 0, 8, imported, stream), CUDA_ERROR_NOT_PERMITTED);
+        fails!(cuMemAllocFromPoolAsync(&mut 0, 8, imported, stream), CUDA_ERROR_INVALID_VALUE);
+        fails!(cuMemPoolTrimTo(imported, 0), CUDA_ERROR_INVALID_VALUE);
+        let import =
+            |raw: i32| status!(cuMemImportFromShareableHandle(&mut 0, raw as _, DESCRIPTOR));
+        assert_eq!(
+            [descriptor.as_raw_fd(), 999].map(import),
+            [CUDA_ERROR_NOT_SUPPORTED, CUDA_ERROR_UNKNOWN]
+        );
 
         let own = Words(get!(out => cuMemAllocFromPoolAsync(out, 8, pool, stream)));
         ok!(cuMemsetD32Async(own.0, 1, 2, stream));
         ok!(cuStreamSynchronize(stream));
         let mut data = get!(out => cuMemPoolExportPointer(out, own.0));
         let other = Words(get!(out => cuMemPoolImportPointer(out, imported, &mut data)));
+        assert_eq!(other.0, get!(out => cuMemPoolImportPointer(out, imported, &mut data)));
+        fails!(cuMemPoolExportPointer(&mut data, own.0 + 4), CUDA_ERROR_INVALID_VALUE);
         ok!(cuMemsetD32Async(other.0, 2, 1, stream));
         assert_eq!([own.0, other.0].map(read), [[2, 1]; 2]);
         drop((other, own));

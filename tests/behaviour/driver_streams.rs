@@ -12,6 +12,7 @@ fn context_keeps_its_limits_and_cache_configuration() {
         let limit = |limit| -> usize { get!(out => cuCtxGetLimit(out, limit)) };
         for (which, default, asked, given) in [
             (CU_LIMIT_STACK_SIZE, 1024, 5000, 5008),
+            (CU_LIMIT_MAX_L2_FETCH_GRANULARITY, 64, 33, 33),
             (CU_LIMIT_MALLOC_HEAP_SIZE, 8 << 20, 40 << 20, 40 << 20),
             (CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT, 2048, 5000, 5000),
         ] {

@@ -15,6 +15,7 @@ fn add(call: &mut Call, array: Out<CUarray>, description: CUDA_ARRAY3D_DESCRIPTO
     let CUDA_ARRAY3D_DESCRIPTOR {
         Width: width, Height: height, Depth: depth, Flags: flags, ..
     } = description;
+    ensure!(flags < 1 << 16, "the flags {flags:#x} are not valid");
     if flags & !(CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_SURFACE_LDST | CUDA_ARRAY3D_TEXTURE_GATHER)
         != 0
     {
@@ -66,9 +67,8 @@ pub fn destroy(call: &mut Call, array: CUarray) -> Result {
 }
 
 pub fn describe(call: &mut Call, out: Out<CUDA_ARRAY_DESCRIPTOR>, array: CUarray) -> Result {
-    let CUDA_ARRAY3D_DESCRIPTOR { Width, Height, Depth, Format, NumChannels, .. } =
+    let CUDA_ARRAY3D_DESCRIPTOR { Width, Height, Format, NumChannels, .. } =
         call.arrays.get(array as usize)?.description;
-    ensure!(Depth == 0, "the array has three dimensions");
     out.set(CUDA_ARRAY_DESCRIPTOR { Width, Height, Format, NumChannels })
 }
 

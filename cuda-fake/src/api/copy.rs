@@ -27,7 +27,8 @@ fn copy(call: &mut Call, request: Request, stream: Option<CUstream>) -> Result {
     call.refuse_reset_current()?;
     call.require_allocated(stream, request.to.rows.address)?;
     call.require_allocated(stream, request.from.rows.address)?;
-    let transfer = call.plan_copy(request);
+    // A refusal leaves a capture valid.
+    let mut transfer = call.plan_copy(request)?;
     if call.streams.get(stream)?.capture.is_some() {
         let has_no_context = |end: End| {
             let block = call.memory.find(end.rows.address);
@@ -36,14 +37,13 @@ fn copy(call: &mut Call, request: Request, stream: Option<CUstream>) -> Result {
         let crashes = |it: &Transfer| {
             (it.to.on_host || it.from.on_host) && (has_no_context(it.to) || has_no_context(it.from))
         };
-        if call.current().is_err() && transfer.as_ref().is_ok_and(crashes) {
+        if call.current().is_err() && crashes(&transfer) {
             let why = "a copy between the host and pool or mapped memory, captured with no current \
                        context, crashes the driver later";
             return Err(error!(CUDA_ERROR_INVALID_CONTEXT, "{why}").misuse(MisuseKind::NoContext));
         }
-        return call.submit(stream, transfer.map(|transfer| Operation::Copy(Arc::new(transfer))));
+        return call.submit(stream, Ok(Operation::Copy(Arc::new(transfer))));
     }
-    let mut transfer = transfer?;
     let (to, from) = (transfer.to, transfer.from);
     let is_managed =
         |end: End| call.memory.find(end.rows.address).is_some_and(|b| b.kind == Kind::Managed);
@@ -128,11 +128,11 @@ pub fn peer_async(
 }
 
 pub fn rows(call: &mut Call, request: In<CUDA_MEMCPY2D>) -> Result {
-    copy(call, call.read_copy(&with_depth(&request.get()?))?, None)
+    copy(call, call.read_copy(&with_depth(&request.get()?)?)?, None)
 }
 
 pub fn rows_async(call: &mut Call, request: In<CUDA_MEMCPY2D>, stream: CUstream) -> Result {
-    copy(call, call.read_copy(&with_depth(&request.get()?))?, Some(stream))
+    copy(call, call.read_copy(&with_depth(&request.get()?)?)?, Some(stream))
 }
 
 pub fn volume(call: &mut Call, request: In<CUDA_MEMCPY3D>) -> Result {

@@ -1,5 +1,6 @@
 //! Executable graphs.
 
+use std::collections::BTreeSet;
 use std::ffi::c_ulonglong;
 use std::sync::Arc;
 
@@ -40,15 +41,17 @@ pub fn instantiate(
             "a graph that the device launches can't free on launch"
         );
     }
-    let mut has_launch_order = false;
+    let (mut has_launch_order, mut greens) = (false, BTreeSet::new());
     for node in descendants(&nodes) {
         if let Operation::Kernel(kernel) = &node.operation {
             call.modules.get(kernel.module)?;
+            greens.extend(kernel.partition.as_ref().map(|partition| partition.green));
         } else if let Some(event) = node.operation.event() {
             call.events.get(event)?;
         }
         has_launch_order |= node.edges.iter().any(|(_, edge)| *edge == Edge::LaunchOrder);
     }
+    greens.iter().try_for_each(|green| call.green(*green).map(drop))?;
     let (graph, needs_upload) = (graph as usize, device_updated(&nodes).is_some());
     let second = has_memory_nodes(&nodes) && call.execs.iter().any(|(_, it)| it.graph == graph);
     ensure!(
@@ -61,6 +64,7 @@ pub fn instantiate(
     let kept = call.graphs.get(graph)?.kept();
     exec.set_handle(call.execs.insert(Exec {
         kept,
+        greens,
         context: Some(context),
         stack_size,
         nodes,
@@ -120,6 +124,7 @@ pub fn launch(call: &mut Call, exec: CUgraphExec, stream: CUstream) -> Result {
             "launching a graph after the stack size was lowered, which can fault a GPU,",
         ));
     }
+    it.greens.iter().try_for_each(|green| call.green(*green).map(drop))?;
     if it.needs_upload {
         return Err(Error::unmodelled("launching device-updatable nodes before an upload"));
     }

@@ -86,12 +86,10 @@ pub fn check_attribute(entry: &Entry, attribute: CUfunction_attribute, value: c_
         CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED => 0..=1,
         CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE => 0..=2,
         _ if REQUIRED_CLUSTER.contains(&attribute) => {
-            ensure!(
-                entry.cluster == [0; 3],
-                CUDA_ERROR_NOT_PERMITTED,
-                "the cluster size is compiled in"
-            );
-            0..=c_int::MAX
+            match attribute_of(entry, 0, attribute, None)? {
+                0 => 0..=c_int::MAX,
+                compiled => compiled..=compiled,
+            }
         }
         _ => return Err(invalid!("{attribute:?} cannot be set")),
     };

@@ -14,8 +14,8 @@ use crate::state::limits::MULTIPROCESSORS;
 
 /// A part's size is a multiple of this, so that clusters fit.
 const ALIGNMENT: u32 = 8;
-/// How many multiprocessors can be in such parts.
-const GROUPED: u32 = 120;
+/// How many multiprocessors can be in parts of just that size.
+const IN_SMALLEST_PARTS: u32 = 120;
 
 /// What the fake keeps in the opaque bytes of a `CUdevResource`.
 #[derive(Clone, Copy)]
@@ -116,12 +116,15 @@ pub fn split(
     let total = all.len() as u32;
     let again = "the result of a split can't be split; make a green context of it first";
     ensure!(split.is_none(), CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION, "{again}");
-    ensure!(flags < 4, "the flags {flags:#x} are not valid");
-    ensure!(least <= total, "parts of {least} were asked for, of {total} multiprocessors");
+    ensure!(
+        least <= total,
+        CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION,
+        "parts of {least} were asked for, of {total} multiprocessors"
+    );
     let is_fine = flags & CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING.0 != 0;
-    let (step, usable) = if is_fine { (2, total) } else { (ALIGNMENT, total.min(GROUPED)) };
-    let size = least.max(1).next_multiple_of(step).min(total);
-    let most = (usable / size).max(1);
+    let size = least.max(1).next_multiple_of(if is_fine { 2 } else { ALIGNMENT }).min(total);
+    let usable = if size == ALIGNMENT && !is_fine { total.min(IN_SMALLEST_PARTS) } else { total };
+    let most = usable / size;
     if parts.is_null() {
         return count.set(most);
     }

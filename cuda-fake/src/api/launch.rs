@@ -30,8 +30,7 @@ fn launch(
             // SAFETY: the attribute is the caller's, or as complete as a caller's must be.
             call.apply_attribute(&mut launch, item.id, unsafe { In::nested(&item.value) })?;
         }
-        let lacks_cluster = launch.entry.needs_cluster && launch.attributes.cluster == [0; 3];
-        ensure!(!lacks_cluster, CUDA_ERROR_INVALID_CLUSTER_SIZE, "the kernel needs a cluster size");
+        launch.entry.require_cluster(launch.attributes.cluster)?;
         Ok(Operation::Kernel(Arc::new(launch)))
     });
     call.submit(stream, operation)

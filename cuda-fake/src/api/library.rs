@@ -16,14 +16,12 @@ use crate::state::library::{Library, LibraryKernel};
 
 fn load_image(call: &mut Call, out: Out<CUlibrary>, source: Source, options: JitOptions) -> Result {
     out.required()?;
-    let read = |device| source.read(call.machine(device)).map(|image| options.apply(image));
+    let read = |device| source.read_whole(call.machine(device)).map(|image| options.apply(image));
     let images: Vec<_> = (0..call.devices.len()).map(read).collect();
     let failure = images.iter().find_map(|image| image.as_ref().err());
     options.report(failure);
-    // Only what is no image at all is refused now.
-    if let Some(error) = failure
-        && matches!(error.code, CUDA_ERROR_INVALID_IMAGE | CUDA_ERROR_INVALID_VALUE)
-    {
+    // Even what is no image at all is refused only at its first use.
+    if let Some(error) = failure.filter(|error| error.code == CUDA_ERROR_INVALID_VALUE) {
         return Err(error.clone());
     }
     let image = images.iter().flatten().next().cloned();

@@ -5,7 +5,9 @@ use cuda_sys::driver::*;
 use crate::call::Call;
 use crate::error::{Result, ensure, error, invalid};
 use crate::pointers::Out;
-use crate::state::limits::{MAX_PERSISTING_L2, STACK_SIZE};
+use crate::state::limits::{MAX_PERSISTING_L2, SHARED_PER_BLOCK_OPT_IN, STACK_SIZE};
+
+const PERSISTING_STEP: usize = MAX_PERSISTING_L2 as usize / 10;
 
 fn default(call: &Call, context: usize, limit: CUlimit) -> Result<usize> {
     Ok(match limit {
@@ -15,8 +17,10 @@ fn default(call: &Call, context: usize, limit: CUlimit) -> Result<usize> {
         CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH if call.arch(call.device_of(context)?) < 90 => 2,
         CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT => 2048,
         CU_LIMIT_MAX_L2_FETCH_GRANULARITY => 64,
-        CU_LIMIT_PERSISTING_L2_CACHE_SIZE => 0,
-        _ if limit.0 < CU_LIMIT_MAX.0 => {
+        CU_LIMIT_PERSISTING_L2_CACHE_SIZE => 3 * PERSISTING_STEP,
+        CU_LIMIT_SHMEM_SIZE => SHARED_PER_BLOCK_OPT_IN as usize,
+        CU_LIMIT_CIG_ENABLED => 0,
+        CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH | CU_LIMIT_CIG_SHMEM_FALLBACK_ENABLED => {
             return Err(error!(CUDA_ERROR_UNSUPPORTED_LIMIT, "the device has no {limit:?}"));
         }
         _ => return Err(invalid!("{} is not a limit", limit.0)),
@@ -32,15 +36,22 @@ pub fn get(call: &mut Call, value: Out<usize>, limit: CUlimit) -> Result {
 pub fn set(call: &mut Call, limit: CUlimit, value: usize) -> Result {
     let context = call.current()?;
     default(call, context, limit)?;
-    let (most, step) = match limit {
-        CU_LIMIT_STACK_SIZE => (512 << 10, 16),
-        CU_LIMIT_MAX_L2_FETCH_GRANULARITY => (128, 32),
-        CU_LIMIT_PERSISTING_L2_CACHE_SIZE => (MAX_PERSISTING_L2 as usize, 1),
-        _ => (usize::MAX, 1),
+    let within = |most: usize, step| {
+        ensure!(value <= most, "{limit:?} can be at most {most}, not {value}");
+        Ok(value.next_multiple_of(step))
     };
-    ensure!(value <= most, "{limit:?} can be at most {most}, not {value}");
+    let value = match limit {
+        CU_LIMIT_STACK_SIZE => within(512 << 10, 16)?,
+        CU_LIMIT_PRINTF_FIFO_SIZE => value.clamp(512 << 10, 2 << 30).next_multiple_of(256),
+        CU_LIMIT_MALLOC_HEAP_SIZE => value.clamp(4 << 20, 16 << 30),
+        CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH => within(24, 1)?,
+        CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT => value.clamp(32, 599_186),
+        CU_LIMIT_MAX_L2_FETCH_GRANULARITY => within(128, 1)?,
+        CU_LIMIT_PERSISTING_L2_CACHE_SIZE => within(MAX_PERSISTING_L2 as usize, PERSISTING_STEP)?,
+        _ => return Err(error!(CUDA_ERROR_NOT_PERMITTED, "{limit:?} can only be read")),
+    };
     call.drain(context);
-    call.contexts.get_mut(context)?.limits.insert(limit.0, value.next_multiple_of(step));
+    call.contexts.get_mut(context)?.limits.insert(limit.0, value);
     Ok(())
 }
 

@@ -20,7 +20,7 @@ fn load_image(
     let context = call.current()?;
     module.required()?;
     call.unsafe_during_capture()?;
-    let image = options.apply(source.read(call.machine(call.device_of(context)?))?);
+    let image = options.apply(source.read_whole(call.machine(call.device_of(context)?))?);
     module.set_handle(call.add_module(context, &image, None)?)
 }
 

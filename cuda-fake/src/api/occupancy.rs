@@ -7,7 +7,7 @@ use cuda_sys::driver::*;
 use crate::call::Call;
 use crate::error::{Result, ensure};
 use crate::pointers::{In, Out};
-use crate::state::limits::{CLUSTER_GROUPS, MULTIPROCESSORS};
+use crate::state::limits::{CLUSTER_GROUPS, CLUSTERED_BLOCKS, MULTIPROCESSORS, PORTABLE_CLUSTER};
 use crate::state::module::Function;
 
 fn function(call: &mut Call, function: CUfunction) -> Result<Function> {
@@ -67,16 +67,48 @@ pub fn best_block_size(
     block.set(threads as c_int)
 }
 
-/// The function, and how many of the launch's blocks fit on a multiprocessor.
-fn fit(call: &mut Call, handle: CUfunction, config: &CUlaunchConfig) -> Result<(Function, u32)> {
-    let function = function(call, handle)?;
+/// What a launch in clusters has to work with.
+struct Fit {
+    function: Function,
+    /// The blocks of a cluster, or 0.
+    size: u32,
+    /// How many blocks fit on a multiprocessor.
+    each: u32,
+    /// The multiprocessors of its stream's green context, if it has one.
+    part: Option<u32>,
+}
+
+fn fit(call: &mut Call, handle: CUfunction, config: In<CUlaunchConfig>) -> Result<Fit> {
+    let (function, config) = (function(call, handle)?, config.get()?);
     let has_clusters = call.arch(call.device_of(function.context)?) >= 90;
     ensure!(has_clusters, CUDA_ERROR_NOT_SUPPORTED, "the device has no clusters");
+    let grid = [config.gridDimX, config.gridDimY, config.gridDimZ];
     let threads =
         config.blockDimX.saturating_mul(config.blockDimY).saturating_mul(config.blockDimZ);
-    ensure!(threads > 0, "the block is empty");
-    let each = function.active_blocks(threads, config.sharedMemBytes as usize);
-    Ok((function, each))
+    ensure!(threads > 0 && !grid.contains(&0), "the grid or the block is empty");
+    // SAFETY: the array is the caller's.
+    let attributes = unsafe { In::nested(config.attrs) };
+    let mut attributes = attributes.slice(config.numAttrs as usize)?.iter();
+    let cluster = function.cluster_for(
+        match attributes.rfind(|it| it.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
+            // SAFETY: the attribute is the caller's.
+            Some(given) => unsafe { In::nested(&given.value) }.cast().get()?,
+            None => [0; 3],
+        },
+    );
+    // Once large clusters are allowed, one that is too large just doesn't fit.
+    let most = match function.cluster_limit() {
+        most @ ..=PORTABLE_CLUSTER => most,
+        _ => u32::MAX,
+    };
+    call.check_cluster(&function, cluster, grid, most)?;
+    function.entry.require_cluster(cluster)?;
+    let size = cluster.into_iter().fold(1, u32::saturating_mul);
+    let each =
+        function.active_blocks(threads, config.sharedMemBytes as usize).min(CLUSTERED_BLOCKS);
+    let part =
+        call.describe(config.hStream)?.partition.as_ref().map(|it| it.multiprocessors.len() as u32);
+    Ok(Fit { function, size, each, part })
 }
 
 pub fn active_clusters(
@@ -85,20 +117,14 @@ pub fn active_clusters(
     handle: CUfunction,
     config: In<CUlaunchConfig>,
 ) -> Result {
-    let config = config.get()?;
-    let (function, each) = fit(call, handle, &config)?;
-    // SAFETY: the array is the caller's.
-    let attributes = unsafe { In::nested(config.attrs) };
-    let mut attributes = attributes.slice(config.numAttrs as usize)?.iter();
-    let cluster = match attributes.rfind(|it| it.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
-        // SAFETY: the attribute is the caller's.
-        Some(given) => unsafe { In::nested(&given.value) }.cast().get()?,
-        None => function.required_cluster(),
+    let Fit { size, each, part, .. } = fit(call, handle, config)?;
+    let groups = match part {
+        Some(part) => &[part][..],
+        None if size <= 2 => &[MULTIPROCESSORS],
+        None => &CLUSTER_GROUPS,
     };
-    call.check_cluster(&function, cluster, [config.gridDimX, config.gridDimY, config.gridDimZ])?;
-    let size: u32 = cluster.iter().product();
-    let in_group = |multiprocessors: u32| (multiprocessors * each).checked_div(size).unwrap_or(0);
-    clusters.set(CLUSTER_GROUPS.map(in_group).iter().sum::<u32>() as c_int)
+    let groups = groups.iter().filter(|group| (1..=**group).contains(&size));
+    clusters.set(groups.map(|group| group * each / size).sum::<u32>() as c_int)
 }
 
 pub fn largest_cluster(
@@ -107,6 +133,7 @@ pub fn largest_cluster(
     handle: CUfunction,
     config: In<CUlaunchConfig>,
 ) -> Result {
-    let (function, each) = fit(call, handle, &config.get()?)?;
-    size.set(if each == 0 { 0 } else { function.cluster_limit() as c_int })
+    let Fit { function, each, part, .. } = fit(call, handle, config)?;
+    let most = function.device_cluster_limit().min(part.unwrap_or(MULTIPROCESSORS));
+    size.set(if each == 0 { 0 } else { most as c_int })
 }

@@ -7,7 +7,7 @@ use cuda_sys::driver::*;
 use crate::call::Call;
 use crate::error::{Error, Result, ensure, error, invalid};
 use crate::pointers::Out;
-use crate::state::block::{Block, Kind};
+use crate::state::block::{Access, Block, Kind};
 
 pub fn attribute(
     call: &mut Call,
@@ -58,8 +58,9 @@ fn of_unknown(
             let is_size = attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE;
             data.cast().set(if is_size { reservation.size } else { address as usize - offset })
         }
-        CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR | CU_POINTER_ATTRIBUTE_MAPPING_SIZE => Ok(()),
-        CU_POINTER_ATTRIBUTE_CONTEXT
+        CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR
+        | CU_POINTER_ATTRIBUTE_MAPPING_SIZE
+        | CU_POINTER_ATTRIBUTE_CONTEXT
         | CU_POINTER_ATTRIBUTE_DEVICE_POINTER
         | CU_POINTER_ATTRIBUTE_BUFFER_ID
         | CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE => data.cast().set(0_u64),
@@ -105,6 +106,9 @@ fn of_block(
         CU_POINTER_ATTRIBUTE_RANGE_SIZE => data.cast().set(size),
         CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR => data.cast().set(block.address),
         CU_POINTER_ATTRIBUTE_MAPPING_SIZE => data.cast().set(block.size),
+        CU_POINTER_ATTRIBUTE_ACCESS_FLAGS if block.kind == Kind::Mapped && current().is_none() => {
+            data.cast().set(CU_MEM_ACCESS_FLAGS_PROT_NONE)
+        }
         CU_POINTER_ATTRIBUTE_ACCESS_FLAGS => {
             data.cast().set(reach(current().unwrap_or((0, block.device))))
         }
@@ -122,7 +126,8 @@ pub fn address_range(
     address: CUdeviceptr,
 ) -> Result {
     call.current()?;
-    let block = call.queryable(address);
+    let block =
+        call.queryable(address).filter(|_| call.require_open(address, 1, Access::Read).is_ok());
     let block = block.ok_or_else(|| error!(CUDA_ERROR_NOT_FOUND, "{address:#x} is not known"))?;
     start.set_optional(block.address);
     size.set_optional(block.size);

@@ -24,8 +24,7 @@ pub fn current(call: &mut Call, pool: Out<CUmemoryPool>, device: CUdevice) -> Re
 
 pub fn set_current(call: &mut Call, device: CUdevice, pool: CUmemoryPool) -> Result {
     let device = call.device(device)?;
-    ensure!(call.pool(pool)?.device == device, "the pool is not device {device}'s");
-    ensure!(!call.pool(pool)?.is_imported, "an imported pool can't be a device's");
+    ensure!(call.local_pool(pool)?.device == device, "the pool is not device {device}'s");
     call.devices[device].current_pool = pool as usize;
     Ok(())
 }
@@ -67,7 +66,7 @@ pub fn set_attribute(
     attribute: CUmemPool_attribute,
     value: Out<c_void>,
 ) -> Result {
-    let (pool, value) = (call.pool(pool)?, value.input());
+    let (pool, value) = (call.local_pool(pool)?, value.input());
     let zero = || {
         ensure!(value.cast::<u64>().get()? == 0, "a high-water mark can only be set to 0");
         Ok(())
@@ -90,7 +89,7 @@ pub fn attribute(
     attribute: CUmemPool_attribute,
     value: Out<c_void>,
 ) -> Result {
-    let pool = call.pool(pool)?;
+    let pool = call.local_pool(pool)?;
     match attribute {
         CUmemPool_attribute_enum(policy @ 1..=3) => {
             value.cast().set(c_int::from(!pool.no_reuse[policy as usize - 1]))
@@ -105,7 +104,7 @@ pub fn attribute(
 }
 
 pub fn trim(call: &mut Call, pool: CUmemoryPool, keep: usize) -> Result {
-    call.pool(pool).map(|pool| pool.trim(keep))
+    call.local_pool(pool).map(|pool| pool.trim(keep))
 }
 
 pub fn set_access(
@@ -146,8 +145,7 @@ pub fn allocate_from(
 ) -> Result {
     let stream = call.stream_for_work(stream)?;
     address.required()?;
-    let &mut Pool { device, used, reserved, max_size, is_imported, .. } = call.pool(handle)?;
-    ensure!(!is_imported, CUDA_ERROR_NOT_PERMITTED, "an imported pool can't allocate");
+    let &mut Pool { device, used, reserved, max_size, .. } = call.local_pool(handle)?;
     if call.streams.get(stream)?.capture.is_some() {
         return address.set(call.capture_allocation(stream, device, size)?);
     }

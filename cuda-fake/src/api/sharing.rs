@@ -71,7 +71,10 @@ pub fn export_pool(
 ) -> Result {
     descriptor.required()?;
     check(kind, flags)?;
-    descriptor.cast().set(shared_file::export(own_file(call.pool(pool)?)?)?)
+    let pool = call.pool(pool)?;
+    descriptor.cast().set(shared_file::export(own_file(pool)?)?)?;
+    pool.is_exported = true;
+    Ok(())
 }
 
 fn own_file(pool: &Pool) -> Result<&Arc<File>> {
@@ -89,6 +92,14 @@ pub fn import_pool(
     pool.required()?;
     check(kind, flags)?;
     let (file, device, _) = import(call, POOL, descriptor)?;
+    // A process has one handle for a pool, however often it imports it.
+    let inode = |file: &File| file.metadata().ok().map(|about| about.ino());
+    let is_same = |pool: &Pool| {
+        pool.is_imported && pool.is_owned() && pool.file.as_deref().and_then(inode) == inode(&file)
+    };
+    if let Some((handle, _)) = call.pools.iter().find(|(_, pool)| is_same(pool)) {
+        return pool.set_handle(handle);
+    }
     let new = Pool { device, file: Some(Arc::new(file)), is_imported: true, ..Pool::default() };
     pool.set_handle(call.pools.insert(new))
 }
@@ -103,8 +114,10 @@ pub fn export_pointer(
         return Err(invalid!("{address:#x} is not from a pool"));
     };
     let file = own_file(call.pools.get(pool)?)?.clone();
+    ensure!(call.pools.get(pool)?.is_exported, "the pool has not been exported yet");
     let about = file.metadata().map_err(host_failure)?;
     let block = call.memory.find_mut(address).expect("it was just found");
+    ensure!(block.address == address, "{address:#x} is not the start of its allocation");
     if block.part.is_none() {
         let (offset, len) = (about.len() as usize, block.size.next_multiple_of(LABEL));
         file.set_len((offset + len) as u64).map_err(host_failure)?;
@@ -134,9 +147,17 @@ pub fn import_pointer(
         kind == POOL && inode == about.ino() && is_inside,
         "the pointer was not exported from this pool"
     );
+    // A process has one address for an allocation, which one free ends.
+    if let Some(&(start, id)) = call.pool(handle)?.imports.get(&offset)
+        && call.memory.find(start).is_some_and(|block| block.id == id && block.is_owned())
+    {
+        return address.set(start);
+    }
     let block = call.memory.allocate(Kind::Pool(handle as usize), size as usize, device, None)?;
-    let (start, shared) = (block.address, block.back_with(&file, offset as usize));
+    let (start, id, shared) = (block.address, block.id, block.back_with(&file, offset as usize));
     shared.inspect_err(|_| call.memory.free(start))?;
-    call.pool(handle)?.used += size as usize;
+    let pool = call.pool(handle)?;
+    pool.used += size as usize;
+    pool.imports.insert(offset, (start, id));
     address.set(start)
 }

@@ -6,6 +6,7 @@ use cuda_sys::driver::*;
 
 use crate::call::Call;
 use crate::error::{Result, ensure};
+use crate::state::block::Kind;
 use crate::state::value::Value;
 use crate::state::work::Operation;
 
@@ -20,7 +21,8 @@ fn submit(call: &mut Call, stream: CUstream, value: Value) -> Result {
         "device {device} has neither 64-bit values nor NOR"
     );
     ensure!(address.is_multiple_of(size as u64), "{address:#x} is not aligned to {size}");
-    call.memory.holding(address, size)?;
+    let is_pooled = matches!(call.memory.holding(address, size)?.kind, Kind::Pool(_));
+    ensure!(!is_pooled || call.current().is_ok(), "pool memory needs a current context here");
     call.require_allocated(stream, address)?;
     call.submit(stream, Ok(Operation::Value(value)))
 }

@@ -132,7 +132,11 @@ pub fn map(
     let physical = call.physical.get(handle as usize)?;
     let whole = offset == 0 && size == physical.size;
     ensure!(whole, CUDA_ERROR_NOT_SUPPORTED, "only a whole allocation can be mapped");
-    let (offset, reservation) = call.reservation(address, size)?;
+    // It may run on into the next reservation.
+    let (offset, reservation) = call.reservation(address, 1)?;
+    (address..address + size as u64)
+        .step_by(GRANULE)
+        .try_for_each(|at| call.reservation(at, 1).map(drop))?;
     ensure!(offset.is_multiple_of(GRANULE), "{address:#x} is not a multiple of {GRANULE}");
     ensure!(call.memory.overlapping(address, size).is_none(), "memory is already mapped there");
     let pages = Pages::Shared(&physical.file, shared_file::LABEL);
@@ -144,6 +148,9 @@ pub fn map(
 }
 
 pub fn unmap(call: &mut Call, address: CUdeviceptr, size: usize) -> Result {
+    if call.reservation(address, size).is_ok() && call.memory.overlapping(address, size).is_none() {
+        return Ok(());
+    }
     for start in call.mappings(address, size)? {
         call.memory.free(start);
         call.physical

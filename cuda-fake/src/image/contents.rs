@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 
 #[derive(Clone, Default)]
 pub struct Image {
@@ -22,6 +22,8 @@ pub struct Entry {
     /// `None` if they are not known.
     pub parameters: Option<Vec<Parameter>>,
     pub max_threads: Option<u32>,
+    /// The only block size that it takes, if it has one.
+    pub block: Option<[u32; 3]>,
     /// The cluster size that it was compiled with, or all zeros.
     pub cluster: [u32; 3],
     /// Whether it can only be launched in clusters.
@@ -79,6 +81,13 @@ impl Entry {
 
     pub fn thread_limit(&self) -> u32 {
         self.max_threads.unwrap_or(1024)
+    }
+
+    /// Refuses a launch with no clusters, if it needs them.
+    pub fn require_cluster(&self, cluster: [u32; 3]) -> Result {
+        let lacks = self.needs_cluster && cluster == [0; 3];
+        ensure!(!lacks, CUDA_ERROR_INVALID_CLUSTER_SIZE, "the kernel needs a cluster size");
+        Ok(())
     }
 
     pub fn known_parameters(&self) -> Result<&[Parameter]> {

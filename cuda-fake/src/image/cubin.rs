@@ -73,9 +73,10 @@ fn entry(name: &str, mut records: &[u8]) -> Result<Entry> {
         let (value, rest) = rest.split_at_checked(len).ok_or_else(cut)?;
         let words: Vec<u32> = value.chunks_exact(4).map(read_bytes).collect();
         match (kind, &words[..]) {
-            (MAX_THREADS | REQUIRED_THREADS, &[x, y, z]) => {
+            (MAX_THREADS, &[x, y, z]) => {
                 entry.max_threads = Some(x.saturating_mul(y).saturating_mul(z).min(1024));
             }
+            (REQUIRED_THREADS, &[x, y, z]) => entry.block = Some([x, y, z]),
             (CLUSTER, &[x, y, z]) => entry.cluster = [x, y, z],
             (EXPLICIT_CLUSTER, _) => entry.needs_cluster = true,
             (MAX_CLUSTER, &[blocks]) => entry.max_cluster = Some(blocks),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::contents::{Entry, Image, Machine, PARAMETER_BASE, Variable};
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result, error};
 
 /// Whether the driver or the device runtime supplies the function.
 fn is_built_in(name: &str) -> bool {
@@ -12,26 +12,28 @@ fn is_built_in(name: &str) -> bool {
         || name.starts_with("__")
 }
 
-pub fn link(images: &[Image], machine: Machine) -> Result<String> {
+/// A device function that the images call, and don't define.
+pub fn undefined(images: &[Image]) -> Option<&String> {
     let exports: BTreeSet<_> = images.iter().flat_map(|image| &image.exports).collect();
-    for name in images.iter().flat_map(|image| &image.imports) {
-        let is_known = exports.contains(name) || is_built_in(name);
-        ensure!(is_known, CUDA_ERROR_UNKNOWN, "Undefined reference to '{name}'");
+    let mut imports = images.iter().flat_map(|image| &image.imports);
+    imports.find(|name| !exports.contains(name) && !is_built_in(name))
+}
+
+/// Of the kernels or variables with one name the first is kept, as if all were weak.
+pub fn link(images: &[Image], machine: Machine) -> Result<String> {
+    if let Some(name) = undefined(images) {
+        return Err(error!(CUDA_ERROR_UNKNOWN, "Undefined reference to '{name}'"));
     }
     let mut text = format!(".version 7.8\n.target sm_{}\n.address_size 64\n", machine.arch);
     let mut names = BTreeSet::new();
     for image in images {
         let unread = || Error::unmodelled("linking an image whose kernels can't be read");
-        for entry in image.entries.as_ref().ok_or_else(unread)? {
-            let name = entry.name.to_string_lossy();
-            ensure!(
-                names.insert(name.clone()),
-                CUDA_ERROR_UNKNOWN,
-                "Multiple definition of '{name}'"
-            );
+        let entries = image.entries.as_ref().ok_or_else(unread)?;
+        for entry in entries.iter().filter(|entry| names.insert(entry.name.to_bytes())) {
             text += &declare_entry(entry)?;
         }
-        text.extend(image.variables.iter().map(declare_variable));
+        let variables = image.variables.iter().filter(|it| names.insert(it.name.as_bytes()));
+        text.extend(variables.map(declare_variable));
     }
     Ok(text)
 }
@@ -46,6 +48,7 @@ fn declare_entry(entry: &Entry) -> Result<String> {
     let [x, y, z] = entry.cluster;
     let directives = [
         entry.max_threads.map(|most| format!(" .maxntid {most}")),
+        entry.block.map(|[x, y, z]| format!(" .reqntid {x}, {y}, {z}")),
         (x != 0).then(|| format!(" .reqnctapercluster {x}, {y}, {z}")),
         entry.needs_cluster.then(|| " .explicitcluster".into()),
         entry.max_cluster.map(|most| format!(" .maxclusterrank {most}")),

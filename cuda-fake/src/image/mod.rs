@@ -34,6 +34,17 @@ impl Source {
         std::fs::read(path).map(Self::copy).map_err(missing)
     }
 
+    /// Reads an image that is not going to be linked.
+    pub fn read_whole(&self, machine: Machine) -> Result<Image> {
+        let image = self.read(machine)?;
+        match link::undefined(std::slice::from_ref(&image)).filter(|_| image.is_ptx) {
+            Some(name) => {
+                Err(error!(CUDA_ERROR_INVALID_PTX, "fatal   : Unresolved extern function '{name}'"))
+            }
+            None => Ok(image),
+        }
+    }
+
     pub fn read(&self, machine: Machine) -> Result<Image> {
         let (image, len) = match self {
             Self::Memory(image) => (image.cast(), None),

@@ -187,24 +187,28 @@ impl<'a> Tokens<'a> {
         }
         let mut entry = Entry { parameters: Some(lay_out(parameters)), ..Entry::new(name) };
         while !matches!(self.peek(), Some("{" | ";")) {
-            let directive = self.next()?;
-            if directive == ".reqnctapercluster" {
-                entry.cluster = [self.number()? as u32, 1, 1];
-                for size in &mut entry.cluster[1..] {
-                    *size = if self.eat(",") { self.number()? as u32 } else { 1 };
+            match self.next()? {
+                ".reqnctapercluster" => entry.cluster = self.dimensions()?,
+                ".explicitcluster" => entry.needs_cluster = true,
+                ".maxclusterrank" => entry.max_cluster = Some(self.number()? as u32),
+                ".reqntid" => entry.block = Some(self.dimensions()?),
+                ".maxntid" => {
+                    let threads = self.dimensions()?.into_iter().fold(1, u32::saturating_mul);
+                    entry.max_threads = Some(threads.min(1024));
                 }
-            } else if matches!(directive, ".maxntid" | ".reqntid") {
-                let mut threads = self.number()?;
-                while self.eat(",") {
-                    threads = threads.saturating_mul(self.number()?);
-                }
-                entry.max_threads = Some(threads.min(1024) as u32);
-            } else if directive == ".maxclusterrank" {
-                entry.max_cluster = Some(self.number()? as u32);
+                _ => {}
             }
-            entry.needs_cluster |= directive == ".explicitcluster";
         }
         Ok(self.skip_statement()?.then_some(entry))
+    }
+
+    /// One to three numbers. Those that are left out are 1.
+    fn dimensions(&mut self) -> Result<[u32; 3]> {
+        let mut sizes = [self.number()? as u32, 1, 1];
+        for size in &mut sizes[1..] {
+            *size = if self.eat(",") { self.number()? as u32 } else { 1 };
+        }
+        Ok(sizes)
     }
 
     /// The directives before a name.

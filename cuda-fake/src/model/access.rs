@@ -33,6 +33,18 @@ impl Driver {
         }
     }
 
+    /// Refuses a copy or fill of memory that no device may access so.
+    pub fn require_open(&self, address: u64, size: usize, access: Access) -> Result {
+        for block in self.memory.pieces(address, size) {
+            let (at, is_write) = (address.max(block.address), access == Access::Write);
+            ensure!(!(is_write && block.is_read_only()), "{at:#x} was registered as read-only");
+            let is_open = block.kind != Kind::Mapped || block.grants.allow_any(access);
+            let verb = if is_write { "writing" } else { "reading" };
+            ensure!(is_open, "{at:#x} is mapped, but cuMemSetAccess has not opened it for {verb}");
+        }
+        Ok(())
+    }
+
     fn check_reach(&self, by: &Invocation, at: u64, size: usize, access: Access) -> Result {
         let (bit, verb) = if access == Access::Write { (2, "write") } else { (1, "read") };
         for block in self.memory.pieces(at, size) {

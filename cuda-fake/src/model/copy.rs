@@ -6,7 +6,7 @@ use crate::driver::Driver;
 use crate::error::{Result, ensure, invalid};
 use crate::findings::MisuseKind;
 use crate::state::array::Texels;
-use crate::state::block::Kind;
+use crate::state::block::Access;
 use crate::state::work::{End, Rows, Transfer};
 
 /// What the caller says is at one end.
@@ -66,20 +66,24 @@ struct Side {
 }
 
 /// A copy in two dimensions as one in three.
-pub fn with_depth(copy: &CUDA_MEMCPY2D) -> CUDA_MEMCPY3D {
+pub fn with_depth(copy: &CUDA_MEMCPY2D) -> Result<CUDA_MEMCPY3D> {
+    for (kind, pitch) in [(copy.srcMemoryType, copy.srcPitch), (copy.dstMemoryType, copy.dstPitch)]
+    {
+        let needs_pitch = kind != CU_MEMORYTYPE_ARRAY && copy.Height > 1 && copy.WidthInBytes > 0;
+        ensure!(pitch > 0 || !needs_pitch, "the pitch is 0");
+    }
     macro_rules! same {
         ($($field:ident)*) => { CUDA_MEMCPY3D { $($field: copy.$field,)* Depth: 1, ..Default::default() } };
     }
-    same!(
+    Ok(same!(
         srcXInBytes srcY srcMemoryType srcHost srcDevice srcArray srcPitch
         dstXInBytes dstY dstMemoryType dstHost dstDevice dstArray dstPitch WidthInBytes Height
-    )
+    ))
 }
 
 impl Driver {
     pub fn read_copy(&self, copy: &CUDA_MEMCPY3D) -> Result<Request> {
         let size = [copy.WidthInBytes, copy.Height, copy.Depth];
-        ensure!(copy.srcLOD == 0 && copy.dstLOD == 0, "a level of detail is not 0");
         let to = Side {
             kind: copy.dstMemoryType,
             host: copy.dstHost as u64,
@@ -107,18 +111,20 @@ impl Driver {
     }
 
     fn array_place(&self, array: CUarray, origin: [usize; 3], size: [usize; 3]) -> Result<Place> {
-        let Texels { address, pitch, element_size, size: [_, height, depth] } =
+        ensure!(!array.is_null(), "the array is null");
+        let Texels { address, pitch, size: [_, height, depth], .. } =
             self.arrays.get(array as usize)?.texels;
         let whole = [pitch, height, depth];
         let fits = (0..3).all(|axis| origin[axis].saturating_add(size[axis]) <= whole[axis]);
         ensure!(fits, "a copy of {size:?} at {origin:?} passes the end of an array of {whole:?}");
-        let is_aligned = (origin[0] | size[0]).is_multiple_of(element_size);
-        ensure!(is_aligned, "the copy splits the array's elements of {element_size} bytes");
         Ok(Place::at(address, origin, pitch, height, Claim::Device))
     }
 
     fn place(&self, side: Side, size @ [width, height, depth]: [usize; 3]) -> Result<Place> {
-        let Side { origin: origin @ [x, y, z], pitch, .. } = side;
+        // A pitch or a slice's height of 0 is that of the copy.
+        let origin @ [x, y, _] = side.origin;
+        let pitch = if side.pitch == 0 { width } else { side.pitch };
+        let rows = if side.height == 0 { height } else { side.height };
         let (start, claim) = match side.kind {
             CU_MEMORYTYPE_HOST => (side.host, Claim::Host),
             CU_MEMORYTYPE_DEVICE => (side.device, Claim::Device),
@@ -128,16 +134,16 @@ impl Driver {
         };
         let fits = (height <= 1 && depth <= 1) || x.saturating_add(width) <= pitch;
         ensure!(fits, "the pitch {pitch} is less than the row's {width} bytes from {x}");
-        let fits = (depth <= 1 && z == 0) || y.saturating_add(height) <= side.height;
-        ensure!(fits, "a slice has {} rows, and the copy takes {height} from {y}", side.height);
-        Ok(Place::at(start, origin, pitch, side.height, claim))
+        let fits = (side.height == 0 && depth <= 1) || y.saturating_add(height) <= rows;
+        ensure!(fits, "a slice has {rows} rows, and the copy takes {height} from {y}");
+        Ok(Place::at(start, origin, pitch, rows, claim))
     }
 
     pub fn plan_copy(
         &self,
         Request { to, from, size: [width, height, depth] }: Request,
     ) -> Result<Transfer> {
-        let end = |Place { rows, slice_pitch, claim }| {
+        let end = |Place { rows, slice_pitch, claim }, access| {
             let (address, pageable) =
                 (rows.address, End { rows, slice_pitch, pageable: true, on_host: true });
             if claim != Claim::Device && self.memory.find(address).is_none() {
@@ -156,14 +162,10 @@ impl Driver {
             let (noun, kind) = (block.kind.noun(), block.kind);
             let as_claimed = claim != Claim::Host || kind.host_can_touch();
             ensure!(as_claimed, "{address:#x} was given as host memory, but is {noun}");
-            let mut pieces = self.memory.pieces(address, span);
-            let closed = kind == Kind::Mapped && pieces.any(|piece| piece.grants.is_empty());
-            ensure!(!closed, "{address:#x} is mapped, but cuMemSetAccess has not opened it");
+            self.require_open(address, span, access)?;
             Ok(End { rows, slice_pitch, pageable: false, on_host: kind.is_host() })
         };
-        let (to, from) = (end(to)?, end(from)?);
-        let read_only = self.memory.find(to.rows.address).is_some_and(|block| block.is_read_only());
-        ensure!(!read_only, "{:#x} was registered as read-only", to.rows.address);
+        let (to, from) = (end(to, Access::Write)?, end(from, Access::Read)?);
         Ok(Transfer { to, from, width, height, depth, staged: Vec::new() })
     }
 }

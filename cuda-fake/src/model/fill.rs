@@ -4,6 +4,7 @@ use cuda_sys::driver::*;
 
 use crate::driver::Driver;
 use crate::error::{Result, ensure};
+use crate::state::block::Access;
 use crate::state::work::{Fill, Operation, Rows};
 
 impl Driver {
@@ -16,8 +17,8 @@ impl Driver {
         ensure!(address.is_multiple_of(element as u64), "{address:#x} is not aligned to {element}");
         let fits = height == 1 || (width <= pitch && pitch.is_multiple_of(element));
         ensure!(fits, "the pitch {pitch} does not suit {width} bytes in elements of {element}");
-        let read_only = self.memory.holding(address, to.span(width, height))?.is_read_only();
-        ensure!(!read_only, "{address:#x} was registered as read-only");
+        self.memory.holding(address, to.span(width, height))?;
+        self.require_open(address, to.span(width, height), Access::Write)?;
         Ok(Operation::Fill(Fill { to, value, element, width, height }))
     }
 }

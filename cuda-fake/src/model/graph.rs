@@ -64,7 +64,12 @@ impl Driver {
         context: CUcontext,
     ) -> Result<Operation> {
         self.active(context)?;
-        self.plan_fill(&fill.get()?)
+        let fill = fill.get()?;
+        let memory =
+            self.memory.find(fill.dst).and_then(|block| self.graph_memory.get(&block.address));
+        let is_gone = memory.is_some_and(|memory| memory.is_freed_by_its_graph);
+        ensure!(!is_gone, "the graph that allocates {:#x} also frees it", fill.dst);
+        self.plan_fill(&fill)
     }
 }
 

@@ -34,6 +34,8 @@ impl Driver {
         }
         let (threads, most) = (block[0] * block[1] * block[2], entry.thread_limit());
         ensure!(threads <= most, "the block has {threads} threads, and the kernel allows {most}");
+        let required = entry.block.unwrap_or(block);
+        ensure!(block == required, "the block is {block:?}, and the kernel requires {required:?}");
         let most = function.max_shared_bytes();
         ensure!(
             shared_bytes <= most,
@@ -49,7 +51,7 @@ impl Driver {
             return Err(Error { text, ..Error::unmodelled("") });
         }
         let cluster = function.required_cluster();
-        self.check_cluster(function, cluster, grid)?;
+        self.check_cluster(function, cluster, grid, function.cluster_limit())?;
         Ok(Invocation {
             kernel: kernel.cloned(),
             entry: entry.clone(),
@@ -105,12 +107,18 @@ impl Driver {
         Ok(Operation::Kernel(Arc::new(new)))
     }
 
-    /// All zeros mean no clusters.
-    pub fn check_cluster(&self, function: &Function, cluster: [u32; 3], grid: [u32; 3]) -> Result {
+    /// All zeros mean no clusters. `most` is the blocks that one may have.
+    pub fn check_cluster(
+        &self,
+        function: &Function,
+        cluster: [u32; 3],
+        grid: [u32; 3],
+        most: u32,
+    ) -> Result {
         let blocks = cluster.into_iter().fold(1, u32::saturating_mul);
         let supported = self.arch(self.device_of(function.context)?) >= 90 || blocks <= 1;
         ensure!(supported, CUDA_ERROR_NOT_SUPPORTED, "the device has no clusters");
-        let (most, required) = (function.cluster_limit(), function.required_cluster());
+        let required = function.required_cluster();
         ensure!(
             cluster == required || required == [0; 3] || cluster == [0; 3],
             CUDA_ERROR_INVALID_CLUSTER_SIZE,
@@ -145,7 +153,12 @@ impl Driver {
                 "the grid has {blocks} blocks, and only {most} can be resident at once"
             );
         }
-        self.check_cluster(function, launch.attributes.cluster, shape.grid)
+        self.check_cluster(
+            function,
+            launch.attributes.cluster,
+            shape.grid,
+            function.cluster_limit(),
+        )
     }
 
     /// Gives a launch an attribute. `value` is read only as far as that attribute's member goes.
@@ -158,7 +171,10 @@ impl Driver {
         let (attributes, number) = (&mut launch.attributes, || value.cast::<i32>().get());
         match id {
             CU_LAUNCH_ATTRIBUTE_COOPERATIVE => attributes.cooperative = number()? != 0,
-            CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => attributes.cluster = value.cast().get()?,
+            CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => {
+                attributes.cluster =
+                    self.functions.get(launch.function)?.cluster_for(value.cast().get()?);
+            }
             CU_LAUNCH_ATTRIBUTE_PRIORITY => {
                 attributes.priority = number()?.clamp(HIGHEST_PRIORITY, 0);
             }

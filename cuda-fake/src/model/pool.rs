@@ -18,6 +18,13 @@ impl Driver {
         Ok(pool)
     }
 
+    /// For the calls that an imported pool refuses.
+    pub fn local_pool(&mut self, handle: CUmemoryPool) -> Result<&mut Pool> {
+        let pool = self.pool(handle)?;
+        ensure!(!pool.is_imported, "pool {handle:p} is an imported one");
+        Ok(pool)
+    }
+
     pub fn with_pools(&self, device: usize) -> Result<usize> {
         ensure!(self.spec(device).pools, CUDA_ERROR_NOT_SUPPORTED, "device {device} has no pools");
         Ok(device)

@@ -4,6 +4,7 @@ use std::sync::PoisonError;
 
 use cuda_sys::driver::CUresult;
 
+use crate::call::Call;
 use crate::driver::{self, Driver, Guard};
 use crate::error::{Result, error};
 use crate::state::work::{Callback, Work};
@@ -18,6 +19,19 @@ impl Driver {
             })?);
         }
         Ok(())
+    }
+}
+
+impl Call {
+    /// Runs on this thread, as the real driver does, those of the user objects that the call let go.
+    pub fn run_destructors(&mut self) {
+        for destructor in Vec::from_iter(self.worker.destructors.1.try_iter()) {
+            self.unlocked(|| {
+                let from = RUNNING.replace(Running::Callback);
+                Callback::Host(destructor).run(None);
+                RUNNING.set(from);
+            });
+        }
     }
 }
 

@@ -74,8 +74,8 @@ impl Grants {
         self.write = self.write & !(1 << device) | u64::from(flags.0 >> 1 & 1) << device;
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.read == 0
+    pub fn allow_any(&self, access: Access) -> bool {
+        0 != if access == Access::Write { self.write } else { self.read }
     }
 
     pub fn get(&self, device: usize) -> CUmemAccess_flags {

@@ -1,5 +1,6 @@
 //! An executable graph.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use cuda_sys::driver::*;
@@ -15,6 +16,8 @@ pub struct Exec {
     /// The graph that it was made from.
     pub graph: usize,
     pub kept: Kept,
+    /// The green contexts of its kernels. The real driver crashes once one has gone.
+    pub greens: BTreeSet<usize>,
     /// Those that it was instantiated with.
     pub flags: u64,
     /// Each launch runs after the one before, whatever their streams.

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_uint, c_void};
 use cuda_sys::driver::*;
 
 use crate::error::{Error, Result, ensure};
-use crate::image::Image;
+use crate::image::{Entry, Image};
 use crate::pointers::Out;
 
 /// The addresses of a log's buffer and of the option that gives its size and takes its length.
@@ -55,7 +55,8 @@ impl JitOptions {
     /// They bear only on PTX.
     pub fn apply(&self, mut image: Image) -> Image {
         let entries = image.entries.iter_mut().flatten().filter(|_| image.is_ptx);
-        for entry in entries.filter(|it| it.max_threads.is_none() || self.overrides_directives) {
+        let is_unbounded = |entry: &Entry| entry.max_threads.is_none() && entry.block.is_none();
+        for entry in entries.filter(|it| is_unbounded(it) || self.overrides_directives) {
             entry.max_threads = self.max_threads.map(|most| most.min(1024)).or(entry.max_threads);
         }
         image

@@ -4,8 +4,14 @@ use std::ffi::c_int;
 
 pub const MULTIPROCESSORS: u32 = 132;
 
-/// The multiprocessors of each group within which a cluster lies.
-pub const CLUSTER_GROUPS: [u32; 8] = [18, 18, 16, 16, 16, 16, 16, 16];
+/// The multiprocessors of each group within which a cluster lies. The rest take clusters of up to 2.
+pub const CLUSTER_GROUPS: [u32; 8] = [18, 18, 16, 16, 16, 16, 16, 8];
+
+/// The most blocks in a cluster, unless the kernel allows more.
+pub const PORTABLE_CLUSTER: u32 = 8;
+
+/// The most blocks of clusters on a multiprocessor.
+pub const CLUSTERED_BLOCKS: u32 = 8;
 
 pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 

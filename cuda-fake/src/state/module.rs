@@ -8,8 +8,8 @@ use cuda_sys::driver::*;
 
 use crate::image::Entry;
 use crate::state::limits::{
-    BLOCKS_PER_MULTIPROCESSOR, SHARED_PER_BLOCK, SHARED_PER_MULTIPROCESSOR, SHARED_RESERVED,
-    THREADS_PER_MULTIPROCESSOR,
+    BLOCKS_PER_MULTIPROCESSOR, PORTABLE_CLUSTER, SHARED_PER_BLOCK, SHARED_PER_MULTIPROCESSOR,
+    SHARED_RESERVED, THREADS_PER_MULTIPROCESSOR,
 };
 
 pub struct Module {
@@ -59,10 +59,22 @@ impl Function {
         })
     }
 
-    /// The most blocks that a cluster can have.
+    /// The cluster size of a launch that asks for `given`, where all zeros ask for nothing.
+    pub fn cluster_for(&self, given: [u32; 3]) -> [u32; 3] {
+        if given == [0; 3] { self.required_cluster() } else { given }
+    }
+
+    /// The most blocks that the device lets one of its clusters have.
+    pub fn device_cluster_limit(&self) -> u32 {
+        if self.setting(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) == Some(1) {
+            16
+        } else {
+            PORTABLE_CLUSTER
+        }
+    }
+
     pub fn cluster_limit(&self) -> u32 {
-        let is_large = self.setting(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) == Some(1);
-        self.entry.max_cluster.unwrap_or(u32::MAX).min(if is_large { 16 } else { 8 })
+        self.entry.max_cluster.unwrap_or(u32::MAX).min(self.device_cluster_limit())
     }
 
     /// How many blocks fit on a multiprocessor. Registers are never the limit.

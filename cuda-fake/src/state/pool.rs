@@ -1,5 +1,6 @@
 //! A memory pool.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::sync::Arc;
 
@@ -16,7 +17,10 @@ pub struct Pool {
     pub is_default: bool,
     /// Where its exported allocations are, if it can have any.
     pub file: Option<Arc<File>>,
+    pub is_exported: bool,
     pub is_imported: bool,
+    /// The address and id of each allocation that was imported, by its offset in the file.
+    pub imports: BTreeMap<u64, (u64, u64)>,
     /// It was destroyed, and stays until its allocations are freed.
     pub destroyed: bool,
     /// 0 for no limit.

@@ -8,7 +8,9 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use crate::error::{Result, error, invalid};
+use cuda_sys::driver::CUDA_ERROR_UNKNOWN;
+
+use crate::error::{Result, ensure, error};
 use crate::state::mapping::{host_failure, shared_file};
 
 /// The room for the label, and the alignment of what follows. No page is larger.
@@ -32,12 +34,18 @@ pub fn export(file: &File) -> Result<c_int> {
 
 /// The file behind a caller's descriptor, with its device and size.
 pub fn import(kind: u64, descriptor: c_int) -> Result<(File, usize, usize)> {
+    let copy = duplicate(descriptor).map_err(|error| error.with_code(CUDA_ERROR_UNKNOWN))?;
     // SAFETY: the descriptor is new, and nothing else owns it.
-    let (file, mut label) = (unsafe { File::from_raw_fd(duplicate(descriptor)?) }, [0_u64; 3]);
-    match file.read_exact_at(bytemuck::bytes_of_mut(&mut label), 0) {
-        Ok(()) if label[0] == kind => Ok((file, label[1] as usize, label[2] as usize)),
-        _ => Err(invalid!("descriptor {descriptor} is not one of this kind from the fake")),
-    }
+    let (file, mut label) = (unsafe { File::from_raw_fd(copy) }, [0_u64; 3]);
+    let is_read = file.read_exact_at(bytemuck::bytes_of_mut(&mut label), 0).is_ok();
+    let is_ours = is_read && [ALLOCATION, POOL].contains(&label[0]);
+    ensure!(is_ours, CUDA_ERROR_UNKNOWN, "descriptor {descriptor} is not from the fake");
+    ensure!(
+        label[0] == kind,
+        CUDA_ERROR_NOT_SUPPORTED,
+        "descriptor {descriptor} is of another kind"
+    );
+    Ok((file, label[1] as usize, label[2] as usize))
 }
 
 fn duplicate(descriptor: c_int) -> Result<c_int> {

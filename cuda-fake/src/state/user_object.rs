@@ -13,7 +13,7 @@ pub struct HostCall {
     pub data: usize,
 }
 
-/// Hands the destructor to the fake's own thread when it is dropped.
+/// Queues the destructor when it is dropped, for the call that did that or the fake's own thread.
 pub struct Destructor {
     pub call: HostCall,
     pub worker: Sender<HostCall>,

@@ -64,11 +64,10 @@ fn link(image: &[u8]) -> Result<CUmodule, CUresult> {
         CUDA_SUCCESS => status!(cuLinkComplete(link, &mut linked, &mut size)),
         refusal => refusal,
     };
-    // SAFETY: the link holds that many bytes there.
-    let module = if status == CUDA_SUCCESS {
-        load_bytes(unsafe { std::slice::from_raw_parts(linked.cast(), size) })
-    } else {
-        Err(status)
+    let module = match status {
+        // SAFETY: the link holds that many bytes there.
+        CUDA_SUCCESS => load_bytes(unsafe { std::slice::from_raw_parts(linked.cast(), size) }),
+        refusal => Err(refusal),
     };
     ok!(cuLinkDestroy(link));
     module

@@ -26,7 +26,7 @@ fn captured_scratch_memory_serves_each_launch_of_one_executable() {
             [CU_GRAPH_NODE_TYPE_MEM_ALLOC, CU_GRAPH_NODE_TYPE_MEM_FREE]
         );
         let first = instantiate(graph);
-        fails!(cuGraphInstantiate(&mut null_mut(), graph, 0), CUDA_ERROR_INVALID_VALUE);
+        fails!(cuGraphInstantiate(&mut null_mut(), graph, 0), CUDA_ERROR_NOT_SUPPORTED);
         ok!(cuGraphExecDestroy(first));
         let exec = instantiate(graph);
         ok!(cuGraphDestroy(graph));
