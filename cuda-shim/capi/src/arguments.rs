@@ -65,8 +65,8 @@ pub unsafe extern "C" fn cushim_arguments_set(
     value: *const c_void,
     size: usize,
 ) -> c_int {
-    // SAFETY: C passes that many bytes, or null.
     run(|| {
+        // SAFETY: C passes that many bytes, or null.
         unsafe { bytes("value", value, size) }.and_then(|it| need!(arguments).set_bytes(index, it))
     })
 }

@@ -53,8 +53,8 @@ pub unsafe extern "C" fn cushim_kernel_borrow_from_library(
     raw: *mut CUkern_st,
     out: New<cushim_kernel>,
 ) -> c_int {
-    // SAFETY: the contract above.
     make(out, || {
+        // SAFETY: the contract above.
         Ok(unsafe { Kernel::borrow_from_library(need!(context), not_null("raw", raw)?) }?.into())
     })
 }

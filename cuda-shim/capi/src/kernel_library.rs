@@ -7,8 +7,8 @@ use std::ptr::NonNull;
 use cuda_shim::Library;
 use cuda_shim::sys::driver::CUlib_st;
 
-use crate::boundary::{New, Out, array, bytes, make, need, not_null, path_of, run, text, value};
-use crate::module::{cushim_load_options, load_options};
+use crate::boundary::{New, Out, bytes, make, need, not_null, path_of, run, text, value};
+use crate::module::{cushim_load_options, declared, load_options};
 use crate::objects::{cushim_buffer, cushim_context, cushim_kernel, cushim_module};
 
 /// An image that is loaded once, for every device.
@@ -130,11 +130,9 @@ pub unsafe extern "C" fn cushim_library_kernel(
     arg_count: usize,
     out: New<cushim_kernel>,
 ) -> c_int {
-    make(out, || {
-        // SAFETY: C passes a string and an array of that length, or nulls.
-        let (name, sizes) =
-            unsafe { (text("name", name)?, array("arg_sizes", arg_sizes, arg_count)?) };
-        Ok(need!(library).kernel(need!(context), name)?.declare(sizes)?.into())
+    // SAFETY: C passes a string and an array of that length, or nulls.
+    make(out, || unsafe {
+        declared(name, arg_sizes, arg_count, |name| need!(library).kernel(need!(context), name))
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use cuda_shim::{LoadOptions, Module, Result};
+use cuda_shim::{Kernel, LoadOptions, Module, Result};
 
 use crate::boundary::{New, array, bytes, make, need, path_of, text};
 use crate::handle_calls::handle_calls;
@@ -134,12 +134,23 @@ pub unsafe extern "C" fn cushim_module_kernel(
     arg_count: usize,
     out: New<cushim_kernel>,
 ) -> c_int {
-    make(out, || {
-        // SAFETY: C passes a string and an array of that length, or nulls.
-        let (name, sizes) =
-            unsafe { (text("name", name)?, array("arg_sizes", arg_sizes, arg_count)?) };
-        Ok(need!(module).kernel(name)?.declare(sizes)?.into())
-    })
+    // SAFETY: C passes a string and an array of that length, or nulls.
+    make(out, || unsafe { declared(name, arg_sizes, arg_count, |name| need!(module).kernel(name)) })
+}
+
+/// The kernel that `find` gives for `name`, with its sizes declared.
+///
+/// # Safety
+/// The pointers are to a string and to `count` sizes, or null.
+pub(crate) unsafe fn declared(
+    name: *const c_char,
+    sizes: *const usize,
+    count: usize,
+    find: impl FnOnce(&str) -> Result<Kernel>,
+) -> Result<cushim_kernel> {
+    // SAFETY: the caller's promise.
+    let (name, sizes) = unsafe { (text("name", name)?, array("arg_sizes", sizes, count)?) };
+    Ok(find(name)?.declare(sizes)?.into())
 }
 
 /// `cushim_module_kernel` with no sizes declared. Launches still check the number of arguments on
