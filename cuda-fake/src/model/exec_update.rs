@@ -27,9 +27,7 @@ impl Exec {
             }
             (Operation::Copy(old), Operation::Copy(new)) => {
                 let kinds = |copy: &Transfer| (copy.to.on_host, copy.from.on_host);
-                let whole = |copy: &Transfer| (copy.to.rows, copy.from.rows, copy.size());
-                let lines = old.is_line() && new.is_line();
-                kinds(old) == kinds(new) && (lines || whole(old) == whole(new))
+                kinds(old) == kinds(new)
             }
             (Operation::Fill(old), Operation::Fill(new)) => {
                 let shape = |fill: &Fill| (fill.width, fill.height, fill.to.pitch, fill.element);
