@@ -189,3 +189,28 @@ fn clusters_of_two_fill_the_device() {
         assert_eq!(answers, [2, multiprocessors, 8]);
     });
 }
+
+#[test]
+fn library_from_a_file_gives_a_graph_its_kernel() {
+    with_driver(|raw| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, cushim::kernels::PTX).unwrap();
+        let (path, none) = (CString::new(file.path().to_str().unwrap()).unwrap(), null_mut());
+        let library = get!(out => cuLibraryLoadFromFile(out, path.as_ptr(), null_mut(), none, 0, null_mut(), none, 0));
+        let (graph, word) = (Nodes::new(), Words::of(&[1]));
+        let mut args = [pointer(&word.0), pointer(&4_u32), pointer(&1_u32)];
+        let mut node = CUDA_KERNEL_NODE_PARAMS {
+            kernelParams: args.as_mut_ptr(),
+            ctx: raw.context,
+            ..Default::default()
+        };
+        node.kern = get!(out => cuLibraryGetKernel(out, library, c"add".as_ptr()));
+        (node.gridDimX, node.gridDimY, node.gridDimZ) = (1, 1, 1);
+        (node.blockDimX, node.blockDimY, node.blockDimZ) = (1, 1, 1);
+        ok!(cuGraphAddKernelNode(&mut null_mut(), graph.0, null(), 0, &node));
+        graph.instantiate().run(raw.stream);
+        assert_eq!(read(word.0), [5]);
+        drop(graph);
+        ok!(cuLibraryUnload(library));
+    });
+}
