@@ -261,6 +261,15 @@ struct DLManagedTensorVersioned;
 /// Tile IR.
 #define CUSHIM_CODE_TILE_IR 4
 
+/// Code that is ready to load.
+#define CUSHIM_OUTPUT_LOADABLE 0
+
+/// Code for a linker, which may use what other inputs define.
+#define CUSHIM_OUTPUT_RELOCATABLE 1
+
+/// LTO IR for a linker, which optimises it with its other inputs.
+#define CUSHIM_OUTPUT_LTO 2
+
 /// A kernel follows its context, and a context leaves it to the driver.
 #define CUSHIM_CACHE_CONFIG_NO_PREFERENCE 0
 
@@ -474,6 +483,9 @@ typedef struct cushim_batch cushim_batch;
 /// Bytes of any kind of CUDA memory.
 typedef struct cushim_buffer cushim_buffer;
 
+/// Device code from a program or a linker.
+typedef struct cushim_compiled cushim_compiled;
+
 /// A device's primary context, shared with cudart, cuBLAS and PyTorch, or a borrowed context.
 typedef struct cushim_context cushim_context;
 
@@ -505,6 +517,9 @@ typedef struct cushim_kernel cushim_kernel;
 /// An image that is loaded once, for every device.
 typedef struct cushim_library cushim_library;
 
+/// Pieces of device code, and how to link them. It keeps copies of all that it is given.
+typedef struct cushim_linker cushim_linker;
+
 /// Physical memory at an address of a reservation. It keeps both alive.
 typedef struct cushim_mapping cushim_mapping;
 
@@ -519,6 +534,9 @@ typedef struct cushim_physical_memory cushim_physical_memory;
 
 /// A cache of device memory that streams allocate from and free to without waiting.
 typedef struct cushim_pool cushim_pool;
+
+/// CUDA C++ source, and how to compile it. It keeps copies of all that it is given.
+typedef struct cushim_program cushim_program;
 
 /// A range of device addresses, into which physical memory is mapped. It costs no memory.
 typedef struct cushim_reservation cushim_reservation;
@@ -2143,6 +2161,129 @@ int cushim_image_check(const cushim_image *image,
                        int major,
                        int minor,
                        uint32_t driver_version);
+
+/* =================================================================================================
+ * Compiling and linking at run time.
+ */
+
+/// Compiles CUDA C++ for the context's device, or takes it from the cache, and loads it. Messages
+/// call it `kernel.cu`. A `cushim_program` has the options.
+int cushim_jit_load(const cushim_context *context,
+                    const char *source,
+                    cushim_module **out);
+
+/// Messages call the source `name`, and `#include "..."` looks first in that path's folder. The
+/// file itself is not read.
+int cushim_program_create(const char *name, const char *source, cushim_program **out);
+
+/// Frees the object.
+int cushim_program_destroy(cushim_program *program);
+
+/// Adds one of NVRTC's options, such as `--use_fast_math` or `-std=c++20`.
+int cushim_program_option(cushim_program *program, const char *option);
+
+/// Defines a macro.
+int cushim_program_define(cushim_program *program, const char *name, const char *value);
+
+/// Adds a folder to look for headers in. CUDA's own folders are found, and come last.
+int cushim_program_include_dir(cushim_program *program, const char *path);
+
+/// Gives the text of `#include "name"`, which wins over any file and any earlier text.
+int cushim_program_header(cushim_program *program, const char *name, const char *source);
+
+/// Compiles a kernel such as `reduce<float, 256>` or a variable such as `&tables::sines`, and lets
+/// the module find it by that name.
+int cushim_program_instantiate(cushim_program *program, const char *name);
+
+/// Chooses between code to load and code to link, with a `CUSHIM_OUTPUT_*`.
+int cushim_program_output(cushim_program *program, int output);
+
+/// Keeps the cache under this folder, whatever the environment says.
+int cushim_program_cache_dir(cushim_program *program, const char *path);
+
+/// Bounds the cache, whatever the environment says. Zero turns it off.
+int cushim_program_cache_limit(cushim_program *program, uint64_t bytes);
+
+/// Compiles for the context's device, and loads the result.
+int cushim_program_load(const cushim_program *program,
+                        const cushim_context *context,
+                        cushim_module **out);
+
+/// Compiles machine code for the context's device, with all its features: `sm_90a` for an H100.
+int cushim_program_compile_for(const cushim_program *program,
+                               const cushim_context *context,
+                               cushim_compiled **out);
+
+/// Compiles a cubin for "sm_90", PTX for "compute_90", or LTO IR for "lto_90". It needs no driver.
+int cushim_program_compile(const cushim_program *program,
+                           const char *target,
+                           cushim_compiled **out);
+
+/// A linker with no inputs.
+int cushim_linker_create(cushim_linker **out);
+
+/// Frees the object.
+int cushim_linker_destroy(cushim_linker *linker);
+
+/// Adds a program that was compiled to be linked. Its instantiated names carry over.
+int cushim_linker_add(cushim_linker *linker, const cushim_compiled *compiled);
+
+/// Adds PTX, a relocatable cubin or fatbin, LTO IR, or an object or static library from nvcc.
+/// Messages call it `name`.
+int cushim_linker_add_image(cushim_linker *linker,
+                            const char *name,
+                            const void *image,
+                            size_t size);
+
+/// Adds one of nvJitLink's options. `-lto` is added for an input that has only LTO IR.
+int cushim_linker_option(cushim_linker *linker, const char *option);
+
+/// As `cushim_program_cache_dir`.
+int cushim_linker_cache_dir(cushim_linker *linker, const char *path);
+
+/// As `cushim_program_cache_limit`.
+int cushim_linker_cache_limit(cushim_linker *linker, uint64_t bytes);
+
+/// Links for the context's device, and loads the result.
+int cushim_linker_load(const cushim_linker *linker,
+                       const cushim_context *context,
+                       cushim_module **out);
+
+/// Links a cubin for the context's device.
+int cushim_linker_link_for(const cushim_linker *linker,
+                           const cushim_context *context,
+                           cushim_compiled **out);
+
+/// Links a cubin for a target such as "sm_90". It needs no driver.
+int cushim_linker_link(const cushim_linker *linker,
+                       const char *target,
+                       cushim_compiled **out);
+
+/// Frees the object, with its image and every string that it has given.
+int cushim_compiled_destroy(cushim_compiled *compiled);
+
+/// A cubin, PTX with a final NUL, or LTO IR.
+int cushim_compiled_image(const cushim_compiled *compiled, const void **data, size_t *size);
+
+/// The warnings and remarks, or an empty string. The cache keeps them too.
+const char *cushim_compiled_log(const cushim_compiled *compiled);
+
+/// What it was compiled for, such as "sm_90a".
+const char *cushim_compiled_target(const cushim_compiled *compiled);
+
+/// The mangled symbol of a name that was given to `cushim_program_instantiate`, or else null.
+const char *cushim_compiled_symbol(const cushim_compiled *compiled, const char *name);
+
+/// Whether it came from the cache, with no compiler run.
+bool cushim_compiled_is_from_cache(const cushim_compiled *compiled);
+
+/// Why it is not in the cache, or null if it is.
+const char *cushim_compiled_why_not_cached(const cushim_compiled *compiled);
+
+/// Loads it. The module finds kernels and variables by their instantiated names too.
+int cushim_compiled_load(const cushim_compiled *compiled,
+                         const cushim_context *context,
+                         cushim_module **out);
 
 /* =================================================================================================
  * Libraries. A library belongs to no context, and survives a reset. Each context that asks gets a

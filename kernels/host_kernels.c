@@ -1,4 +1,4 @@
-/* The kernels of kernels.ptx as host functions, for cuda-fake. */
+/* The kernels of kernels.ptx, of jit/ and of the examples as host functions, for cuda-fake. */
 #include <cuda_fake.h>
 #include <math.h>
 #include <stdint.h>
@@ -10,11 +10,16 @@ static uint32_t word(const cuda_fake_launch *launch, size_t index) {
     return value;
 }
 
-/* The `count` four-byte elements that an argument points to, or NULL after a fault. */
-static void *elements(const cuda_fake_launch *launch, size_t index, size_t count) {
+/* The `size` bytes that an argument points to, or NULL after a fault. */
+static void *bytes(const cuda_fake_launch *launch, size_t index, size_t size) {
     uint64_t address;
     memcpy(&address, launch->args[index], sizeof address);
-    return count ? launch->memory(launch, address, count * 4) : NULL;
+    return size ? launch->memory(launch, address, size) : NULL;
+}
+
+/* The same for `count` four-byte elements. */
+static void *elements(const cuda_fake_launch *launch, size_t index, size_t count) {
+    return bytes(launch, index, count * 4);
 }
 
 /* How many elements get a thread, given the argument that holds their number. */
@@ -60,7 +65,53 @@ static void ends(const cuda_fake_launch *launch) {
     if (out) *out = word(launch, 0) + big[0] + big[31];
 }
 
+static void square(const cuda_fake_launch *launch) {
+    size_t n = covered(launch, 1);
+    uint32_t *x = elements(launch, 0, n);
+    for (size_t i = 0; x && i < n; i++) x[i] *= x[i];
+}
+
+static void apply(const cuda_fake_launch *launch) {
+    size_t n = covered(launch, 1);
+    uint32_t *data = elements(launch, 0, n);
+    for (size_t i = 0; data && i < n; i++) data[i] = 3 * data[i] + 1;
+}
+
+/* These two hold for positive, normal halves. */
+static float from_half(uint16_t bits) { return ldexpf((float)(1024 + bits % 1024), bits / 1024 - 25); }
+
+static uint16_t to_half(float value) {
+    int exponent;
+    long mantissa = lrintf(2048 * frexpf(value, &exponent));
+    return (uint16_t)(1024 * (exponent + 13) + mantissa);
+}
+
+static void scale_add_halves(const cuda_fake_launch *launch) {
+    size_t n = word(launch, 3);
+    const uint16_t *x = bytes(launch, 1, 2 * n);
+    uint16_t *y = bytes(launch, 2, 2 * n);
+    float a;
+    memcpy(&a, launch->args[0], sizeof a);
+    for (size_t i = 0; x && y && i < n; i++) y[i] = to_half(a * from_half(x[i]) + from_half(y[i]));
+}
+
+/* A tensor map starts with its address. The rest is opaque, so this takes the tests' 100 by 20. */
+static void load_tiles(const cuda_fake_launch *launch) {
+    const uint32_t *matrix = elements(launch, 0, 100 * 20);
+    size_t across = launch->grid[0], n = across * launch->grid[1] * 256;
+    uint32_t *out = elements(launch, 1, n);
+    for (size_t i = 0; matrix && out && i < n; i++) {
+        size_t column = i / 256 % across * 32 + i % 32, row = i / 256 / across * 8 + i % 256 / 32;
+        out[i] = column < 100 && row < 20 ? matrix[row * 100 + column] : 0;
+    }
+}
+
 const cuda_fake_kernel cuda_fake_kernels[] = {
+    {.name = "square", .run = square, .arg_sizes = (const size_t[]){8, 4, 0}},
+    {.name = "apply", .run = apply, .arg_sizes = (const size_t[]){8, 4, 0}},
+    {.name = "load_tiles", .run = load_tiles, .arg_sizes = (const size_t[]){128, 8, 0}},
+    {.name = "_Z9scale_addI6__halfLj4EEvfPKT_PS1_j", .run = scale_add_halves,
+     .arg_sizes = (const size_t[]){4, 8, 8, 4, 0}},
     {.name = "empty0", .run = nothing},    {.name = "empty4", .run = nothing},
     {.name = "empty16", .run = nothing},   {.name = "spin", .run = nothing},
     {.name = "saxpy", .run = saxpy},       {.name = "add", .run = add},

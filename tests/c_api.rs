@@ -22,8 +22,12 @@ unsafe extern "C" {
 unsafe extern "C" {}
 
 macro_rules! c_test {
-    ($process:ident, $name:ident) => {
+    (with_compilers, $name:ident) => {
+        c_test!(plain, $name, #[ignore = "needs the compilers"]);
+    };
+    ($process:ident, $name:ident $(, #[$attribute:meta])?) => {
         #[test]
+        $(#[$attribute])?
         fn $name() {
             unsafe extern "C" {
                 safe fn $name();
@@ -37,7 +41,7 @@ macro_rules! c_test {
 }
 compiled_tests::for_each_c_test!(c_test);
 
-/// What `TEST_IN` may name.
+/// What `TEST_IN` may name, besides `with_compilers`.
 mod setups {
     use super::{Config, Process};
 

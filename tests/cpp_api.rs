@@ -38,8 +38,12 @@ fn process_for(file: &str) -> runner::Process {
 }
 
 macro_rules! cpp_test {
-    ($file:ident, $name:ident) => {
+    (jit, $name:ident) => {
+        cpp_test!(jit, $name, #[ignore = "needs the compilers"]);
+    };
+    ($file:ident, $name:ident $(, #[$attribute:meta])?) => {
         #[test]
+        $(#[$attribute])?
         fn $name() {
             unsafe extern "C" {
                 /// Prints what went wrong, and gives how many things did.

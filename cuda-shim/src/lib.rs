@@ -31,6 +31,7 @@
 //! | `image` (default) | checks of PTX, cubins and fatbins before the driver sees them |
 //! | `batch` | `Batch` |
 //! | `future` | `Stream::completion`, `Event::completion`, and awaiting a [`Transfer`] |
+//! | `jit` | the module of that name, which compiles CUDA C++ at run time |
 //! | `dlpack`, `arrow` | modules of those names, which share buffers with other libraries |
 
 #[cfg(feature = "batch")]

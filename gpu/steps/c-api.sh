@@ -1,4 +1,4 @@
 # The C tests.
 check() {
-    MALLOC_PERTURB_=165 bin/test-c_api --skip fake_only:: --test-threads=8
+    MALLOC_PERTURB_=165 bin/test-c_api --include-ignored --skip fake_only:: --test-threads=8
 }

@@ -35,6 +35,8 @@ TEST(every_function_refuses_each_null_by_name) {
     cushim_names *names;
     cushim_library *library;
     cushim_arguments *arguments;
+    cushim_program *program;
+    cushim_linker *linker;
     cushim_graph *graph;
     cushim_graph_exec *graph_exec;
     cushim_batch *batch;
@@ -51,6 +53,7 @@ TEST(every_function_refuses_each_null_by_name) {
     OK(cushim_image_kernel_names(image, &names));
     OK(cushim_library_load(runner_ptx(), strlen(runner_ptx()), &library));
     OK(cushim_arguments_create(&arguments));
+    OK(cushim_program_create("a.cu", "", &program) | cushim_linker_create(&linker));
     OK(cushim_stream_begin_capture(stream, CUSHIM_CAPTURE_MODE_THREAD_LOCAL));
     OK(delay(&g, stream, 0));
     OK(cushim_stream_end_capture(stream, &graph));
@@ -79,6 +82,7 @@ TEST(every_function_refuses_each_null_by_name) {
     OK(cushim_image_destroy(image));
     OK(cushim_names_destroy(names));
     OK(cushim_library_destroy(library) | cushim_arguments_destroy(arguments));
+    OK(cushim_program_destroy(program) | cushim_linker_destroy(linker));
     OK(cushim_graph_destroy(graph));
     OK(cushim_graph_exec_destroy(graph_exec));
     OK(cushim_batch_destroy(batch));
@@ -94,6 +98,7 @@ TEST(destroying_null_succeeds) {
     OK(cushim_pool_destroy(NULL) | cushim_image_destroy(NULL) | cushim_module_destroy(NULL));
     OK(cushim_names_destroy(NULL) | cushim_kernel_destroy(NULL) | cushim_graph_destroy(NULL));
     OK(cushim_library_destroy(NULL) | cushim_arguments_destroy(NULL));
+    OK(cushim_program_destroy(NULL) | cushim_linker_destroy(NULL) | cushim_compiled_destroy(NULL));
     OK(cushim_graph_exec_destroy(NULL) | cushim_batch_destroy(NULL));
     EQUAL(cushim_error_code(), 0);
 }

@@ -12,7 +12,7 @@ const LIMIT: u64 = 50 << 20;
 /// Lists the files that this task wrote, which are the only ones that it ever replaces.
 const MANIFEST: &str = "manifest.txt";
 /// The test programs that run on a GPU when asked to.
-const SUITES: &[&str] = &["behaviour", "c_api", "cpp_api", "exchange"];
+const SUITES: &[&str] = &["behaviour", "c_api", "cpp_api", "exchange", "jit"];
 
 pub fn run(dir: &Path) -> Result<()> {
     let (sh, stage) = (Shell::new()?, tempfile::tempdir()?);

@@ -4,6 +4,7 @@ mod artifacts;
 mod build_time;
 mod bundle;
 mod check;
+mod compilers;
 mod dist;
 mod generate;
 mod images;

@@ -140,6 +140,11 @@ fn relocations_fit(elf: &Elf<'_>, section: &Section, symbols: usize) -> Result<b
 
 /// The kernels of a cubin that [`parse`] has accepted.
 pub(super) fn kernel_names(bytes: &[u8]) -> Vec<&[u8]> {
+    defined_names(bytes, |symbol| symbol.st_type() == STT_FUNC && symbol.st_other().0 & KERNEL != 0)
+}
+
+/// The names of the `wanted` symbols that such a cubin defines.
+pub(super) fn defined_names(bytes: &[u8], wanted: fn(&Sym64<Le>) -> bool) -> Vec<&[u8]> {
     let tables = || {
         let elf = Elf::parse(Region::of_memory(bytes), NOUN).ok()?;
         let data = |section| {
@@ -151,11 +156,6 @@ pub(super) fn kernel_names(bytes: &[u8]) -> Vec<&[u8]> {
         Some((elf.rows::<Sym64<Le>>(data(section)?).ok()?, names))
     };
     let (symbols, names) = tables().unwrap_or_default();
-    let is_kernel = |symbol: &&Sym64<Le>| {
-        symbol.st_type() == STT_FUNC
-            && symbol.st_other().0 & KERNEL != 0
-            && symbol.st_shndx(Le).0 != 0
-    };
     // Sound names are together shorter than the file. Overlapping ones could take quadratic time.
     let mut room = bytes.len();
     let name = |symbol: &Sym64<Le>| {
@@ -163,5 +163,5 @@ pub(super) fn kernel_names(bytes: &[u8]) -> Vec<&[u8]> {
         room = room.checked_sub(name.count_bytes())?;
         Some(name.to_bytes())
     };
-    symbols.iter().filter(is_kernel).map_while(name).collect()
+    symbols.iter().filter(|it| wanted(it) && it.st_shndx(Le).0 != 0).map_while(name).collect()
 }

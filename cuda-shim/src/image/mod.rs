@@ -25,6 +25,8 @@ mod error;
 mod fatbin;
 mod foreign;
 mod host;
+#[cfg(feature = "jit")]
+mod linkage;
 mod loadable;
 mod mismatch;
 mod ptx;

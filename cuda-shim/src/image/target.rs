@@ -38,6 +38,13 @@ impl Target {
         (self.number / 10, self.number % 10)
     }
 
+    /// Whether machine code for this target is sure to be usable as part of code for `whole`.
+    #[cfg(feature = "jit")]
+    pub(crate) fn links_into(self, whole: Self) -> bool {
+        (self.scope != Scope::Architecture || whole.scope == Scope::Architecture)
+            && self.runs_on(whole.compute_capability(), None) == Some(true)
+    }
+
     /// Whether code for this target runs on `device`, or `None` if only the driver can tell.
     pub(super) fn runs_on(self, device: (u32, u32), driver_version: Option<u32>) -> Option<bool> {
         let own = self.compute_capability();

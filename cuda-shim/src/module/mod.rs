@@ -27,6 +27,9 @@ pub struct Module {
     /// What the image said, for drivers that can't list a module's kernels.
     names: Option<Vec<String>>,
     found: Found,
+    /// The C++ names that its program instantiated.
+    #[cfg(feature = "jit")]
+    pub(crate) symbols: crate::jit::Symbols,
 }
 
 /// The kernels that have been looked up, so that one looked up twice is the same kernel to a batch.
@@ -51,7 +54,20 @@ adoption_calls! {
 
 impl Module {
     fn assemble(owner: Owner) -> Self {
-        Self { owner: Arc::new(owner), names: None, found: Found::default() }
+        Self {
+            owner: Arc::new(owner),
+            names: None,
+            found: Found::default(),
+            #[cfg(feature = "jit")]
+            symbols: Default::default(),
+        }
+    }
+
+    /// The symbol of an instantiated name, or else `name` itself.
+    fn symbol<'a>(&'a self, name: &'a str) -> &'a str {
+        #[cfg(feature = "jit")]
+        let name = self.symbols.get(name).unwrap_or(name);
+        name
     }
 
     #[track_caller]
@@ -65,12 +81,13 @@ impl Module {
         }
     }
 
-    /// Looks a kernel up by its symbol, which is mangled unless it is `extern "C"`. A failure
-    /// suggests near names.
+    /// Looks a kernel up by its symbol, which is mangled unless it is `extern "C"`, or by a name
+    /// that its program instantiated. A failure suggests near names.
     #[doc(alias = "cuModuleGetFunction")]
     #[track_caller]
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         const CALL: &str = "cuModuleGetFunction";
+        let name = self.symbol(name);
         let symbol = c_string(CALL, "the kernel's name", name)?;
         let _scope = self.context().enter(CALL, "module")?;
         let mut raw = ptr::null_mut();
@@ -129,7 +146,7 @@ impl Module {
     #[track_caller]
     pub unsafe fn global<T: Pod>(&self, name: &str, len: usize) -> Result<Buffer<T>> {
         const CALL: &str = "cuModuleGetGlobal";
-        let symbol = c_string(CALL, "the variable's name", name)?;
+        let symbol = c_string(CALL, "the variable's name", self.symbol(name))?;
         let _scope = self.context().enter(CALL, "module")?;
         let (mut address, mut size) = (0, 0);
         // SAFETY: the module is alive, and the pointers are to locals.

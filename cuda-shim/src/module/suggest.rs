@@ -6,6 +6,9 @@ const MOST: usize = 5;
 
 pub(super) fn missing(wanted: &str, names: Option<Vec<String>>) -> String {
     let hint = match names {
+        _ if wanted.contains('<') => {
+            "a template has that name only if its program was told to `instantiate` it".to_owned()
+        }
         None => "a C++ kernel has a mangled name unless it is extern \"C\"".to_owned(),
         Some(names) => hint(wanted, &names),
     };

@@ -43,7 +43,7 @@ fn split_name(declaration: &str) -> (&str, &str) {
 fn sample(&(kind, name): &(&str, &str)) -> String {
     const OBJECTS: &str = "context green_context stream event barrier buffer pool image module names kernel graph graph_exec batch";
     const VIRTUAL_MEMORY: &str = "reservation physical_memory mapping growing_buffer";
-    const KERNELS: &str = "library arguments";
+    const KERNELS: &str = "library arguments program linker";
     let kind = kind.trim().trim_start_matches("const ");
     let object = |end| {
         let noun = kind.strip_prefix("cushim_")?.strip_suffix(end)?;

@@ -117,7 +117,7 @@ fn compile_rust(programs: &[String]) -> Result<()> {
         [dependencies]
         cuda-sys.path = "../../cuda-sys"
         cuda-fake.path = "../../cuda-fake"
-        cuda-shim = { path = "../../cuda-shim", features = ["arrow", "batch", "dlpack", "future"] }
+        cuda-shim = { path = "../../cuda-shim", features = ["arrow", "batch", "dlpack", "future", "jit"] }
     "#;
     sh.write_file(package.join("Cargo.toml"), manifest)?;
     sh.copy_file(root.join("Cargo.lock"), &package)?;

@@ -1,5 +1,6 @@
 //! Runs every example on the fake, and then again with each of its driver calls failing in turn.
 
+use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -21,6 +22,9 @@ const SURVIVABLE: &str = "PopCurrent|ExchangeStreamCaptureMode|DriverGetVersion"
 struct Fake {
     driver: PathBuf,
     host_kernels: PathBuf,
+    /// A program's first run fills the cache, so the driver calls of later ones are its own, and not
+    /// NVRTC's.
+    compilers: [(&'static str, OsString); 2],
 }
 
 pub fn run() -> Result<()> {
@@ -30,6 +34,7 @@ pub fn run() -> Result<()> {
     let fake = Fake {
         driver: prefix.join("lib/cuda_fake/libcuda.so.1"),
         host_kernels: scratch.join("host_kernels.so"),
+        compilers: crate::compilers::NEWEST.environment(scratch)?,
     };
     let host_kernels = &fake.host_kernels;
     cmd!(sh, "cc -O2 -shared -fPIC -I{prefix}/include {root}/kernels/host_kernels.c -lm -o {host_kernels}")
@@ -88,6 +93,7 @@ impl Fake {
         let mut command = Command::new(program);
         command
             .current_dir(root())
+            .envs(self.compilers.clone())
             .env("CUDA_SYS_DRIVER", &self.driver)
             .env("CUDA_FAKE_KERNELS", &self.host_kernels);
         let output = command.env(setting.0, setting.1).output()?;

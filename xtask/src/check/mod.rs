@@ -13,6 +13,7 @@ mod fake;
 mod headers;
 mod images;
 mod instructions;
+mod jit;
 mod layers;
 mod layouts;
 mod memcheck;
@@ -45,6 +46,7 @@ const CHECKS: &[Check] = &[
     ("headers", headers::run),
     ("images", images::run),
     ("instructions", instructions::run),
+    ("jit", jit::run),
     ("layers", layers::run),
     ("layouts", layouts::run),
     ("memcheck", memcheck::run),

@@ -95,6 +95,26 @@ pub(super) fn kernel_names(bytes: &[u8]) -> Vec<&[u8]> {
     Outline::of(until_nul(bytes)).kernels
 }
 
+/// The name in each `.visible` declaration.
+#[cfg(feature = "jit")]
+pub(super) fn visible_names(bytes: &[u8]) -> Vec<&[u8]> {
+    let (text, mut names, mut is_visible, mut depth) = (until_nul(bytes), Vec::new(), false, 0);
+    for (token, range) in tokens(text) {
+        match (token, &text[range]) {
+            (Token::Word, b".visible") => is_visible = true,
+            // A function's result and a variable's attributes come before the name.
+            (Token::Mark(b'('), _) => depth += 1,
+            (Token::Mark(b')'), _) => depth -= 1,
+            (Token::Word, [b'.' | b'0'..=b'9', ..]) => {}
+            (Token::Word, name) if depth == 0 && std::mem::take(&mut is_visible) => {
+                names.push(name)
+            }
+            _ => {}
+        }
+    }
+    names
+}
+
 /// The driver refuses non-ASCII bytes even in comments and file names, and doesn't end a comment
 /// at a lone carriage return. Both are replaced in place, so that lines keep their numbers.
 pub(super) fn loadable(bytes: &[u8]) -> Loadable<'_> {

@@ -22,6 +22,8 @@ const ABORTED: i32 = 3;
 pub fn run() -> Result<()> {
     let (sh, scratch) = (in_root()?, tempfile::tempdir()?);
     let prefix = scratch.path();
+    // Two threads must not fetch them at once.
+    crate::compilers::NEWEST.environment(prefix)?;
     crate::dist::prefix(prefix)?;
     cmd!(sh, "cc -shared -fPIC -Iinclude kernels/host_kernels.c -lm -o {prefix}/host_kernels.so")
         .quiet()
@@ -93,8 +95,10 @@ fn tests(sh: &Shell, compiler: &Path, flags: &[&str], prefix: &Path) -> Result<(
     cmd!(sh, "{compiler} {flags...} {export} {objects...} {prefix}/lib/libcuda_shim.a -lpthread -ldl -o {dir}/tests")
         .quiet()
         .run()?;
+    let compilers = crate::compilers::NEWEST.environment(dir)?;
     let run = |name: &str, devices: &str| {
         cmd!(sh, "{dir}/tests cpp_{name}")
+            .envs(compilers.clone())
             .env("CUDA_SYS_DRIVER", prefix.join("lib/cuda_fake/libcuda.so.1"))
             .env("CUDA_FAKE_DEVICES", devices)
             .env("CUDA_FAKE_KERNELS", prefix.join("host_kernels.so"))
