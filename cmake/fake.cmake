@@ -6,3 +6,5 @@ set_target_properties(cuda_shim::fake PROPERTIES
   # A program that reaches the driver only through the shim names none of the fake's symbols. The
   # linker would drop the fake, and the program would run on the real driver.
   INTERFACE_LINK_OPTIONS "LINKER:--no-as-needed")
+
+include("${CMAKE_CURRENT_LIST_DIR}/fake_test.cmake")

@@ -28,6 +28,7 @@ configure_package_config_file(cmake/cuda_shim-config.cmake.in cuda_shim-config.c
 write_basic_package_version_file(cuda_shim-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/cuda_shim-config.cmake"
   "${PROJECT_BINARY_DIR}/cuda_shim-config-version.cmake" cmake/fake.cmake
+  cmake/fake_test.cmake cmake/fake_test_run.cmake
   DESTINATION "${config_dir}")
 
 file(RELATIVE_PATH pc_include "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")

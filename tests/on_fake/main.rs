@@ -13,6 +13,7 @@ mod budgets;
 mod kernels;
 mod limited;
 mod order;
+mod own_fake;
 mod releases;
 mod stream_ordered;
 mod two_devices;

@@ -48,6 +48,7 @@ pub struct Process {
 }
 
 /// Runs `test` in a new process that has made no CUDA call.
+#[track_caller]
 pub fn isolated(test: impl FnOnce() -> Result<()>) {
     Process::default().run(test);
 }

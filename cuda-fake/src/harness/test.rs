@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use cuda_sys::driver::CUresult;
 
+use super::child;
 use super::outcome::TestOutcome;
+use super::parent;
 use super::plan::Plan;
 use super::role::{Role, Site};
-use super::{child, parent, watch};
+use super::watch;
 use crate::config::{Config, Failure};
 use crate::names;
 

@@ -15,13 +15,9 @@ target_link_libraries(pipeline PRIVATE cuda_shim::shared)
 add_library(host_kernels MODULE "${KERNELS}/host_kernels.c")
 target_link_libraries(host_kernels PRIVATE cuda_shim::headers m)
 
-# Each seed is another order for the work that has no order of its own.
 enable_testing()
-foreach(seed RANGE 1 8)
-  add_test(NAME fake-${seed} COMMAND pipeline "${KERNELS}/kernels.ptx")
-  set(environment CUDA_SYS_DRIVER=$<TARGET_FILE:cuda_shim::fake>
-    CUDA_FAKE_KERNELS=$<TARGET_FILE:host_kernels> CUDA_FAKE_SEED=${seed})
-  # The fake reports leaks and misuse at exit.
-  set_tests_properties(fake-${seed} PROPERTIES
-    ENVIRONMENT "${environment}" FAIL_REGULAR_EXPRESSION "cuda-fake: ")
-endforeach()
+# Each test fails on a leak, a misuse or a race. A seed orders the work that has no order of its own.
+cuda_shim_add_fake_test(NAME any-order COMMAND pipeline "${KERNELS}/kernels.ptx"
+  KERNELS host_kernels SEEDS 8)
+cuda_shim_add_fake_test(NAME failed-launch COMMAND pipeline "${KERNELS}/kernels.ptx"
+  KERNELS host_kernels FAIL_EACH cuLaunchKernel)

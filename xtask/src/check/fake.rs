@@ -16,6 +16,7 @@ pub fn run() -> Result<()> {
     let sh = Shell::new()?;
     let scratch = sh.create_temp_dir()?;
     plain_c_program(&sh, scratch.path())?;
+    super::fake_tests::run(scratch.path())?;
     symbol_versions(&sh, scratch.path())
 }
 

@@ -10,6 +10,7 @@ mod dropin;
 mod examples;
 mod exchange;
 mod fake;
+mod fake_tests;
 mod headers;
 mod images;
 mod instructions;

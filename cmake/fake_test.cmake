@@ -1,0 +1,58 @@
+# Defines cuda_shim_add_fake_test, which docs/writing-tests.md describes.
+
+function(cuda_shim_add_fake_test)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "ALLOW_LEAKS" "NAME;SEEDS;FAIL_EACH;FAIL_WITH;TIMEOUT"
+    "COMMAND;KERNELS;ALLOW_LEAKS_AFTER")
+  set(function "cuda_shim_add_fake_test(${arg_NAME})")
+  if(DEFINED arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "${function} does not take ${arg_UNPARSED_ARGUMENTS}")
+  elseif(DEFINED arg_KEYWORDS_MISSING_VALUES)
+    message(FATAL_ERROR "${function} has no value for ${arg_KEYWORDS_MISSING_VALUES}")
+  elseif(NOT DEFINED arg_NAME OR NOT DEFINED arg_COMMAND)
+    message(FATAL_ERROR "${function} needs a NAME and a COMMAND")
+  elseif(NOT DEFINED arg_FAIL_EACH AND (DEFINED arg_FAIL_WITH OR DEFINED arg_ALLOW_LEAKS_AFTER))
+    message(FATAL_ERROR "${function} needs FAIL_EACH for FAIL_WITH or ALLOW_LEAKS_AFTER")
+  endif()
+  foreach(keyword SEEDS TIMEOUT)
+    if(DEFINED arg_${keyword} AND NOT arg_${keyword} MATCHES "^[1-9][0-9]*$")
+      message(FATAL_ERROR "${function}: ${keyword} is '${arg_${keyword}}'; give a count from 1")
+    endif()
+  endforeach()
+
+  set(kernels "")
+  foreach(library IN LISTS arg_KERNELS)
+    # A name with no folder and no .so is a target, which may be defined later.
+    if(library MATCHES "/|\\.so$|^\\$<")
+      list(APPEND kernels "${library}")
+    else()
+      list(APPEND kernels "$<TARGET_FILE:${library}>")
+    endif()
+  endforeach()
+  list(JOIN kernels ":" kernels)
+
+  # The command is kept as CMake code, since a list would lose its empty and its divided arguments.
+  set(command "")
+  foreach(word IN LISTS arg_COMMAND)
+    if(command STREQUAL "" AND TARGET "${word}")
+      set(word "$<TARGET_FILE:${word}>")
+    endif()
+    string(APPEND command " [==[${word}]==]")
+  endforeach()
+
+  set(script "set(command [===[${command}]===])\nset(kernels [==[${kernels}]==])\n")
+  string(APPEND script "set(fake [==[$<TARGET_FILE:cuda_shim::fake>]==])\n")
+  foreach(keyword NAME SEEDS FAIL_EACH FAIL_WITH ALLOW_LEAKS ALLOW_LEAKS_AFTER TIMEOUT)
+    string(APPEND script "set(${keyword} [==[${arg_${keyword}}]==])\n")
+  endforeach()
+  string(APPEND script "include([==[${CMAKE_CURRENT_FUNCTION_LIST_DIR}/fake_test_run.cmake]==])\n")
+  string(MD5 file "${arg_NAME}")
+  set(file "${CMAKE_CURRENT_BINARY_DIR}/cuda_fake_tests/${file}$<CONFIG>.cmake")
+  file(GENERATE OUTPUT "${file}" CONTENT "${script}")
+  add_test(NAME "${arg_NAME}" COMMAND "${CMAKE_COMMAND}" -P "${file}")
+
+  # As a part of another project, the fake is built only if something asks for it.
+  if(TARGET cuda_shim_cargo_fake AND NOT TARGET cuda_shim_fake_for_tests)
+    add_custom_target(cuda_shim_fake_for_tests ALL)
+    add_dependencies(cuda_shim_fake_for_tests cuda_shim_cargo_fake)
+  endif()
+endfunction()
