@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 static FORKED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
-    // It has no destructor, so it can be read while the thread is torn down.
+    // They have no destructors, so they can be read while the thread is torn down.
     static CALLBACK_OF: Cell<usize> = const { Cell::new(0) };
+    static ID: Cell<u64> = const { Cell::new(0) };
 }
 
 /// Whether this process is a fork of one that had initialised CUDA.
@@ -81,9 +82,13 @@ pub(crate) fn unique_id() -> u64 {
 /// A [`unique_id`] for this thread. Unlike std's, it can be read while the thread is torn down.
 #[inline]
 pub(crate) fn thread_id() -> u64 {
-    thread_local!(static ID: Cell<u64> = const { Cell::new(0) });
     if ID.get() == 0 {
         ID.set(unique_id());
     }
     ID.get()
+}
+
+/// Makes this thread count as another from now on.
+pub(crate) fn renew_thread_id() {
+    ID.set(0);
 }

@@ -38,18 +38,21 @@ fn capture(
 }
 
 /// A forward pass, as a framework makes one: every operation allocates its result, some on a branch.
-/// It gives `31 * (input + 1) + [10, 20]`.
-fn forward(gpu: &Gpu, stream: &Stream, input: &Buffer<u32>) -> Result<Buffer<u32>> {
+/// It gives `31 * (input + 1) + [10, 20]`. Unless the shim is to end the capture, it joins the branch's frees.
+fn forward(gpu: &Gpu, stream: &Stream, is_ours: bool, input: &Buffer<u32>) -> Result<Buffer<u32>> {
     let hidden = input.try_clone(stream)?;
     gpu.add_on(stream, &hidden, 1)?;
     let branch = stream.fork()?;
     let bias = Buffer::from_slice_staged(&branch, &[10, 20])?;
     let moved = bias.try_clone(stream)?;
-    drop(bias);
     stream.join(&branch)?;
     gpu.mix_on(stream, &hidden, &moved)?;
     let mut output = Buffer::zeros(stream, 2)?;
     stream.copy_on_device(&mut output, &hidden)?;
+    if !is_ours {
+        drop(bias);
+        stream.join(&branch)?;
+    }
     Ok(output)
 }
 
@@ -58,9 +61,13 @@ fn step_that_allocates_is_captured_whoever_began_the_capture() {
     with_gpu(|gpu| {
         let (mut input, mut result) = (gpu.numbers(&[0; 2])?, gpu.numbers(&[0; 2])?);
         for stream in [gpu.stream.clone(), Stream::per_thread(&gpu.context)] {
-            assert_eq!(forward(gpu, &stream, &gpu.numbers(&[0, 1])?)?.to_vec(&stream)?, [41, 82]);
+            assert_eq!(
+                forward(gpu, &stream, true, &gpu.numbers(&[0, 1])?)?.to_vec(&stream)?,
+                [41, 82]
+            );
             for is_ours in [true, false] {
-                let step = || stream.copy_on_device(&mut result, &forward(gpu, &stream, &input)?);
+                let step =
+                    || stream.copy_on_device(&mut result, &forward(gpu, &stream, is_ours, &input)?);
                 let mut exec = capture(gpu, &stream, is_ours, step)?.instantiate()?;
                 for n in 0..3 {
                     input.upload(&stream, &[n, n + 1])?;
@@ -85,7 +92,7 @@ fn step_that_allocates_is_captured_whoever_began_the_capture() {
 /// A graph of [`forward`], and the buffer that outlives its capture.
 fn with_output(gpu: &Gpu, is_ours: bool, input: &Buffer<u32>) -> Result<(Graph, Buffer<u32>)> {
     let mut output = None;
-    let record = || forward(gpu, &gpu.stream, input).map(|buffer| output = Some(buffer));
+    let record = || forward(gpu, &gpu.stream, is_ours, input).map(|buffer| output = Some(buffer));
     Ok((capture(gpu, &gpu.stream, is_ours, record)?, output.expect("the capture has run")))
 }
 
@@ -131,6 +138,23 @@ fn buffer_outlives_the_shims_graph_and_is_freed_by_its_drop() {
         // One that was never launched has nothing to free.
         let (graph, never_allocated) = with_output(gpu, true, &input)?;
         graph.destroy().and(never_allocated.destroy())
+    });
+}
+
+#[test]
+fn what_launches_allocate_for_a_dropped_buffer_is_freed_with_the_executable() {
+    with_gpu(|gpu| {
+        let (stream, input) = (&gpu.stream, gpu.numbers(&[0, 1])?);
+        let (mut graph, output) = with_output(gpu, true, &input)?;
+        let (mut exec, address) = (graph.instantiate_with(auto_free())?, output.ptr());
+        drop((output, graph));
+        gpu.delay(stream, 20)?;
+        // SAFETY: the input and the kernels outlive the wait.
+        unsafe { exec.launch(stream).and(exec.launch(stream)) }?;
+        assert!(is_allocated(address)?);
+        exec.destroy().and(gpu.context.synchronize())?;
+        assert!(!is_allocated(address)?);
+        Ok(())
     });
 }
 

@@ -1,5 +1,6 @@
 //! Pool buffers from safe Rust: in program order, with no wait for the GPU.
 
+use std::cell::Cell;
 use std::thread;
 
 use cuda_shim::*;
@@ -86,6 +87,31 @@ fn per_thread_buffer_that_another_thread_drops_outlasts_its_launches() {
         assert_eq!(used(&pool)?, 0);
         assert_eq!(of_live_thread.to_vec(&gpu.stream)?, [5; 64]);
         assert_eq!(of_ended_thread.to_vec(&gpu.stream)?, [6; 64]);
+        Ok(())
+    });
+}
+
+#[test]
+fn thread_ends_cleanly_with_per_thread_buffers_in_its_locals() {
+    /// Uses a pool once more, on the way out.
+    struct Late(Stream, Buffer<u32>);
+    impl Drop for Late {
+        fn drop(&mut self) {
+            assert_eq!(self.1.try_clone(&self.0).unwrap().len(), 64);
+        }
+    }
+    thread_local!(static EARLY: Cell<Option<Late>> = const { Cell::new(None) });
+    with_gpu(|gpu| {
+        let (pool, stream) =
+            (Pool::device_default(&gpu.context)?, Stream::per_thread(&gpu.context));
+        let work = || {
+            // It is set up before the shim's own local, and so is dropped after it.
+            EARLY.set(None);
+            EARLY.set(Some(Late(stream.clone(), Buffer::zeros(&stream, 64)?)));
+            gpu.delay(&stream, 20)
+        };
+        thread::scope(|scope| scope.spawn(work).join().unwrap())?;
+        assert_eq!(used(&pool)?, 0);
         Ok(())
     });
 }

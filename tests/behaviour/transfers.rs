@@ -68,7 +68,7 @@ fn refused_transfer_gives_its_buffers_back() {
         let failed = |host: Result<Transfer<_>, TransferError<_>>, kind, words: &[&str]| {
             let TransferError { error, buffers, .. } = host.expect_err("it should be refused");
             refused::<()>(Err(error), kind, words);
-            buffers.expect("nothing was queued")
+            *buffers.expect("nothing was queued")
         };
         let (bad, capturing) = (ErrorKind::InvalidArgument, ErrorKind::Capturing);
         host = failed(stream.start_upload(&mut data, host, ..), bad, &["2 elements", "has 3"]);

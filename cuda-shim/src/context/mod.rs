@@ -149,6 +149,11 @@ impl Context {
         unsafe { call!(cuCtxDisablePeerAccess(peer.raw())) }
     }
 
+    #[track_caller]
+    pub(crate) fn with_id(device: Device, id: u64) -> Result<Option<Self>> {
+        registry::with_id(device, id)
+    }
+
     #[inline]
     pub(crate) fn state(&self) -> &'static State {
         self.state

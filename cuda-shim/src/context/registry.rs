@@ -109,6 +109,19 @@ pub(super) fn primary(device: Device) -> Result<Context> {
     retain(&begin_change()?, device)
 }
 
+/// The life of a context that has this id, unless it has ended. Other code may still hold a primary one
+/// that the shim has let go of.
+#[track_caller]
+pub(super) fn with_id(device: Device, id: u64) -> Result<Option<Context>> {
+    let (changing, is_it) = (begin_change()?, |context: &Context| context.state.id() == id);
+    match find(is_it)? {
+        None if device.primary_context_state()?.active => {
+            Ok(Some(retain(&changing, device)?).filter(is_it))
+        }
+        found => Ok(found),
+    }
+}
+
 /// # Safety
 /// As [`Context::borrow_raw`].
 #[track_caller]

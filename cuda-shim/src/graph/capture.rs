@@ -100,8 +100,8 @@ impl Stream {
     /// # Safety
     /// A graph keeps nothing alive. The caller keeps every buffer, host slice, kernel and external event
     /// that the captured work uses for as long as it makes any call on the graph, other than dropping it,
-    /// and likewise the green context of a stream that joins. Only a buffer that is allocated in the
-    /// capture, and freed on one of its streams, may be dropped in it.
+    /// and likewise the green context of a stream that joins. A buffer that is allocated in the capture
+    /// is the exception: its memory is the graph's.
     ///
     /// While a stream is in the capture, only one thread at a time uses it. Dropping a buffer that it
     /// allocated in the capture is a use.
@@ -137,18 +137,21 @@ impl Stream {
         let _scope = self.enter("cuStreamEndCapture")?;
         let mut raw = ptr::null_mut();
         // SAFETY: the stream is alive, the scope holds its context, and the pointer is to a local.
-        let (outliving, ended) = unsafe {
-            (CapturedMemory::outliving(self)?, call!(cuStreamEndCapture(self.raw(), &mut raw)))
+        let (memory, ended) = unsafe {
+            let memory = CapturedMemory::of(self)?;
+            if memory.is_some() {
+                self.join_frees()?;
+            }
+            (memory, call!(cuStreamEndCapture(self.raw(), &mut raw)))
         };
         self.timeline().end_capture();
         ended.map_err(|error| match error.kind() {
             ErrorKind::Driver(CUDA_ERROR_ILLEGAL_STATE) => {
                 error.because("the stream is not capturing")
             }
-            ErrorKind::Driver(CUDA_ERROR_STREAM_CAPTURE_UNJOINED) => error.because(
-                "a stream joined the capture, and this one never waited for its work; a buffer's \
-                 drop counts as work on the stream that allocated it",
-            ),
+            ErrorKind::Driver(CUDA_ERROR_STREAM_CAPTURE_UNJOINED) => {
+                error.because("a stream joined the capture, and this one never waited for its work")
+            }
             _ => error,
         })?;
         // SAFETY: the new graph is ours alone, and whoever began the capture vouched for it.
@@ -156,9 +159,38 @@ impl Stream {
         if let Some(green) = self.green() {
             owner = owner.outlived_by(green.clone());
         }
-        let graph = Graph::assemble(owner);
-        outliving.iter().for_each(|memory| memory.keep(&graph.0.owner));
+        let mut graph = Graph::assemble(owner);
+        graph.0.memory = memory.inspect(|memory| memory.end_capture(&graph.0.owner));
         Ok(graph)
+    }
+
+    /// Makes the stream wait for every free in its capture. A branch's buffers are often dropped at the end
+    /// of a block, after the branch has been joined, and the driver would then refuse to end the capture.
+    ///
+    /// # Safety
+    /// The stream is alive, its context is current, and nobody else is adding to its capture.
+    #[track_caller]
+    unsafe fn join_frees(&self) -> Result<()> {
+        let (mut frees, add) = (Vec::new(), CU_STREAM_ADD_CAPTURE_DEPENDENCIES.0);
+        // SAFETY: the caller's promise, and the nodes are the capture's.
+        unsafe {
+            let Some((graph, ends)) = self.capture_end()? else { return Ok(()) };
+            let ends = ends.to_vec();
+            for node in super::nodes_of(graph)? {
+                if node.kind()? == CU_GRAPH_NODE_TYPE_MEM_FREE && !ends.contains(&node.raw()) {
+                    frees.push(node.raw());
+                }
+            }
+            if frees.is_empty() {
+                return Ok(());
+            }
+            call!(cuStreamUpdateCaptureDependencies_v1(
+                self.raw(),
+                frees.as_mut_ptr(),
+                frees.len(),
+                add
+            ))
+        }
     }
 
     /// The node that the stream's latest captured call made, to update later.

@@ -12,7 +12,7 @@ use crate::{Error, Kernel, KernelArgs, LaunchConfig, Result, Status, Stream};
 
 /// An instantiated [`Graph`]. It may be updated or dropped while earlier launches still run.
 pub struct GraphExec {
-    owner: Owner,
+    pub(super) owner: Owner,
     /// The graph that it was made from, and that graph's nodes, sorted.
     pub(super) source: Option<(Graph, Vec<Node>)>,
 }

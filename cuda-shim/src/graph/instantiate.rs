@@ -7,6 +7,7 @@ use cuda_sys::driver::*;
 use super::{Graph, GraphExec};
 use crate::Result;
 use crate::error::{call, refuse};
+use crate::handle::Ready;
 
 /// How to instantiate a graph. See [`Graph::instantiate_with`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,7 +64,7 @@ impl Graph {
         let mut raw = ptr::null_mut();
         // SAFETY: the graph is alive and locked, and the new executable is ours alone.
         let (mut exec, mut nodes) = unsafe {
-            let nodes = self.list_nodes()?;
+            let nodes = super::nodes_of(self.raw())?;
             call!(cuGraphInstantiate(&mut raw, self.raw(), options.0.into())).map_err(|error| {
                 let is_refusal =
                     error.is(CUDA_ERROR_INVALID_VALUE) || error.is(CUDA_ERROR_NOT_SUPPORTED);
@@ -80,6 +81,14 @@ impl Graph {
             })?;
             (GraphExec::from_raw(self.context(), raw), nodes)
         };
+        if let Some(memory) = self.0.memory.clone() {
+            let raw = exec.owner.raw();
+            exec.owner.prepare_with(move |_| {
+                // SAFETY: this runs just before the executable is destroyed, with its context current.
+                let _ = unsafe { memory.free_unowned(raw as CUgraphExec) };
+                Ok(Ready::Yes)
+            });
+        }
         nodes.sort_unstable();
         exec.source = Some((self.share(), nodes));
         Ok(exec)

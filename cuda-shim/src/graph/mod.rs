@@ -18,7 +18,8 @@ pub use self::exec::{GraphExec, Refusal, Update};
 pub use self::instantiate::InstantiateOptions;
 use crate::Result;
 use crate::error::{c_string, call, host_room};
-use crate::handle::{Owner, adoption_calls, handle_calls};
+use crate::handle::{Close, Owner, adoption_calls, handle_calls};
+use crate::memory::CapturedMemory;
 
 /// A description of work, from [`Stream::capture`](crate::Stream::capture).
 pub struct Graph(Shared);
@@ -29,6 +30,8 @@ struct Shared {
     owner: Arc<Owner>,
     /// Held for every call, since the driver's graphs are for one thread at a time.
     turn: Arc<Mutex<()>>,
+    /// What buffers allocated in its capture.
+    memory: Option<Arc<CapturedMemory>>,
 }
 
 handle_calls! {
@@ -38,7 +41,7 @@ handle_calls! {
     /// Its executables need it for as long as their nodes are updated.
     into_raw;
     #[doc(alias = "cuGraphDestroy")]
-    destroy;
+    destroy = Self::close;
 }
 
 adoption_calls! {
@@ -78,6 +81,23 @@ impl Node {
     }
 }
 
+/// # Safety
+/// The graph is alive, and nobody else is using it.
+#[track_caller]
+unsafe fn nodes_of(graph: CUgraph) -> Result<Vec<Node>> {
+    let mut count = 0;
+    // SAFETY: the caller's promise. With no array, the driver only counts.
+    unsafe { call!(cuGraphGetNodes(graph, ptr::null_mut(), &mut count)) }?;
+    let mut nodes = Vec::new();
+    host_room("cuGraphGetNodes", nodes.try_reserve_exact(count))?;
+    nodes.resize(count, Node(0));
+    if count != 0 {
+        // SAFETY: there is room for `count` nodes, and a `Node` is a handle's address.
+        unsafe { call!(cuGraphGetNodes(graph, nodes.as_mut_ptr().cast(), &mut count)) }?;
+    }
+    Ok(nodes)
+}
+
 /// Whether any of `nodes` allocates memory.
 ///
 /// # Safety
@@ -89,7 +109,7 @@ unsafe fn allocates(nodes: &[Node]) -> bool {
 
 impl Graph {
     pub(crate) fn assemble(owner: Owner) -> Self {
-        Self(Shared { owner: Arc::new(owner), turn: Arc::default() })
+        Self(Shared { owner: Arc::new(owner), turn: Arc::default(), memory: None })
     }
 
     /// Another reference to the same graph.
@@ -101,21 +121,10 @@ impl Graph {
         self.0.turn.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// # Safety
-    /// The graph is alive and locked.
     #[track_caller]
-    unsafe fn list_nodes(&self) -> Result<Vec<Node>> {
-        let mut count = 0;
-        // SAFETY: the caller's promise. With no array, the driver only counts.
-        unsafe { call!(cuGraphGetNodes(self.raw(), ptr::null_mut(), &mut count)) }?;
-        let mut nodes = Vec::new();
-        host_room("cuGraphGetNodes", nodes.try_reserve_exact(count))?;
-        nodes.resize(count, Node(0));
-        if count != 0 {
-            // SAFETY: there is room for `count` nodes, and a `Node` is a handle's address.
-            unsafe { call!(cuGraphGetNodes(self.raw(), nodes.as_mut_ptr().cast(), &mut count)) }?;
-        }
-        Ok(nodes)
+    fn close(self) -> Result<()> {
+        drop(self.0.memory);
+        self.0.owner.close()
     }
 
     /// The graph's nodes, in no promised order.
@@ -125,7 +134,7 @@ impl Graph {
         let _scope = self.context().enter("cuGraphGetNodes", "graph")?;
         let _turn = self.lock();
         // SAFETY: the graph is alive and locked.
-        unsafe { self.list_nodes() }
+        unsafe { nodes_of(self.raw()) }
     }
 
     /// Writes the graph to a file, replacing it, in Graphviz's DOT language.

@@ -3,8 +3,10 @@
 //! Its address is fixed by the capture, but has memory behind it only from a launch until a free. Once the
 //! graph is gone and the address is free, the driver gives it to another graph.
 
+use std::collections::BTreeSet;
+use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use cuda_sys::driver::*;
 
@@ -13,8 +15,8 @@ use crate::handle::Owner;
 use crate::stream::{Capture, capture_of};
 use crate::{CaptureStatus, Result, Status, Stream};
 
-/// The captures that have buffers.
-static ALL: Mutex<Vec<Weak<CapturedMemory>>> = Mutex::new(Vec::new());
+/// The captures that have allocated, until the shim ends them or their graphs are gone.
+static OPEN: Mutex<Vec<Arc<CapturedMemory>>> = Mutex::new(Vec::new());
 
 /// What the buffers that were allocated in one capture share.
 pub(crate) struct CapturedMemory {
@@ -24,6 +26,8 @@ pub(crate) struct CapturedMemory {
     is_gone: Arc<AtomicBool>,
     /// The graph, if the shim ended the capture. Holding it keeps the addresses ours.
     graph: OnceLock<Arc<Owner>>,
+    /// The addresses that the graph allocates and does not free, and that no buffer has any more.
+    unowned: Mutex<BTreeSet<u64>>,
 }
 
 /// The graph holds this, and so tells of its end.
@@ -35,8 +39,8 @@ impl Drop for Watcher {
     }
 }
 
-fn all() -> MutexGuard<'static, Vec<Weak<CapturedMemory>>> {
-    ALL.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl CapturedMemory {
@@ -45,7 +49,7 @@ impl CapturedMemory {
     /// # Safety
     /// The stream is alive, and its context is current.
     #[track_caller]
-    pub(super) unsafe fn of(stream: &Stream) -> Result<Option<Arc<Self>>> {
+    pub(super) unsafe fn to_allocate_on(stream: &Stream) -> Result<Option<Arc<Self>>> {
         // SAFETY: the caller's promise.
         let capture = match unsafe { capture_of(stream.raw()) }? {
             Capture::Active(capture) => capture,
@@ -56,53 +60,47 @@ impl CapturedMemory {
                     .map(|()| None);
             }
         };
-        if let Some(known) = Self::find(capture) {
-            return Ok(Some(known));
+        let mut open = lock(&OPEN);
+        open.retain(|memory| !memory.is_gone());
+        if let Some(known) = open.iter().find(|memory| memory.is_of(capture)) {
+            return Ok(Some(Arc::clone(known)));
         }
         let is_gone = Arc::<AtomicBool>::default();
         // SAFETY: the caller's promise, and the stream is capturing.
         unsafe { stream.keep_in_capture(Watcher(Arc::clone(&is_gone))) }?;
-        let memory = Arc::new(Self { capture, is_gone, graph: OnceLock::new() });
-        let mut all = all();
-        all.retain(|memory| memory.strong_count() > 0);
-        all.push(Arc::downgrade(&memory));
-        Ok(Some(memory))
+        let (graph, unowned) = (OnceLock::new(), Mutex::default());
+        open.push(Arc::new(Self { capture, is_gone, graph, unowned }));
+        Ok(open.last().cloned())
     }
 
-    fn find(capture: u64) -> Option<Arc<Self>> {
-        Self::all_of(capture).pop()
-    }
-
-    /// There are several if two threads, on two streams of the capture, began to allocate at once.
-    fn all_of(capture: u64) -> Vec<Arc<Self>> {
-        // Dropping one may destroy a graph, so that is not done under the lock.
-        let mut live: Vec<_> = all().iter().filter_map(Weak::upgrade).collect();
-        live.retain(|memory| memory.capture == capture);
-        live
-    }
-
-    /// The memory of the buffers that are about to outlive `stream`'s capture.
+    /// The memory of the capture that `stream` is in, if that has allocated any.
     ///
     /// # Safety
-    /// As [`Self::of`].
-    pub(crate) unsafe fn outliving(stream: &Stream) -> Result<Vec<Arc<Self>>, Failure> {
-        if all().iter().all(|memory| memory.strong_count() == 0) {
-            return Ok(Vec::new());
+    /// As [`Self::to_allocate_on`].
+    pub(crate) unsafe fn of(stream: &Stream) -> Result<Option<Arc<Self>>, Failure> {
+        let open = lock(&OPEN);
+        if open.is_empty() {
+            return Ok(None);
         }
         // SAFETY: the caller's promise.
-        Ok(match unsafe { capture_of(stream.raw()) }? {
-            Capture::Active(capture) => Self::all_of(capture),
-            Capture::None | Capture::Spoiled | Capture::Implicit => Vec::new(),
-        })
+        let Capture::Active(capture) = (unsafe { capture_of(stream.raw()) })? else {
+            return Ok(None);
+        };
+        Ok(open.iter().find(|memory| memory.is_of(capture)).cloned())
     }
 
-    /// Makes the buffers keep the graph that their capture made.
-    pub(crate) fn keep(&self, graph: &Arc<Owner>) {
+    /// Makes the buffers keep the graph that their capture has made.
+    pub(crate) fn end_capture(&self, graph: &Arc<Owner>) {
+        lock(&OPEN).retain(|memory| !memory.is_of(self.capture));
         self.graph.get_or_init(|| Arc::clone(graph));
     }
 
     pub(super) fn is_of(&self, capture: u64) -> bool {
         self.capture == capture
+    }
+
+    fn is_gone(&self) -> bool {
+        self.is_gone.load(Ordering::Acquire)
     }
 
     /// Whether a launch has allocated `address`, and nothing has freed it since.
@@ -111,7 +109,34 @@ impl CapturedMemory {
         let mut result = (&raw mut kind).cast();
         // SAFETY: the call only looks the address up, and the result has the attribute's size.
         unsafe { attempt!(cuPointerGetAttributes(1, &mut attribute, &mut result, address)) }?;
-        Ok(kind == CU_MEMORYTYPE_DEVICE.0 && !self.is_gone.load(Ordering::Acquire))
+        Ok(kind == CU_MEMORYTYPE_DEVICE.0 && !self.is_gone())
+    }
+
+    /// Notes that the buffer at `address` is being dropped outside the capture.
+    pub(super) fn disown(&self, address: u64) {
+        lock(&self.unowned).insert(address);
+    }
+
+    /// Frees what launches of `exec` have allocated for buffers that were dropped, without waiting for them.
+    ///
+    /// # Safety
+    /// `exec` is the graph's live executable, its context is current, and it is not launched again.
+    pub(crate) unsafe fn free_unowned(&self, exec: CUgraphExec) -> Result<(), Failure> {
+        let mut left = lock(&self.unowned).clone();
+        left.retain(|&address| matches!(self.is_allocated(address), Ok(true)));
+        if left.is_empty() {
+            return Ok(());
+        }
+        let mut stream = ptr::null_mut();
+        // SAFETY: the caller's promise, and the stream is ours alone. An upload is ordered behind every
+        // launch of the executable, and no buffer names this memory.
+        unsafe {
+            attempt!(cuStreamCreate(&mut stream, CU_STREAM_NON_BLOCKING.0))?;
+            let freed = attempt!(cuGraphUpload(exec, stream)).and_then(|()| {
+                left.iter().try_for_each(|&it| attempt!(cuMemFreeAsync(it, stream)))
+            });
+            freed.and(attempt!(cuStreamDestroy(stream)))
+        }
     }
 
     /// Refuses work on `stream` that would run with no memory behind `address`.
@@ -123,7 +148,7 @@ impl CapturedMemory {
         address: u64,
         stream: &Stream,
     ) -> Result<()> {
-        if self.is_gone.load(Ordering::Acquire) {
+        if self.is_gone() {
             refuse!(
                 InvalidArgument,
                 call,

@@ -123,7 +123,6 @@ impl QueuedWork {
         let period = timeline.remember();
         let ready = if self.captured.is_some() { CONTESTED } else { period };
         (*self.readable_in.get_mut(), *self.writable_in.get_mut()) = (ready, ready);
-        self.home = timeline.id;
         self.users.get_mut().unwrap_or_else(PoisonError::into_inner).first =
             Some(User { timeline, used: period, written: period, follows_writes: true });
     }

@@ -18,6 +18,7 @@ pub(super) fn prepare<'a>(
     let ready = match (when, captured) {
         (When::InOrderOf(stream), _) if is_in_own_capture(stream, captured)? => Ready::InCapture,
         (_, Some((memory, address))) => {
+            memory.disown(address);
             // A release has no later chance, so a failure is tried again.
             match memory.is_allocated(address).or_else(|_| memory.is_allocated(address)) {
                 Ok(true) => Ready::Yes,

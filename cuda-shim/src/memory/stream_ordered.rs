@@ -115,7 +115,7 @@ impl<T: Pod> Buffer<T> {
                 self.allocator()
             );
         }
-        self.set_home(stream);
+        self.set_home(stream.stand_in_for_pools().as_ref().unwrap_or(stream));
         Ok(())
     }
 
@@ -135,10 +135,11 @@ impl<T: Pod> Buffer<T> {
     #[inline]
     #[track_caller]
     fn allocate_in_order(pool: Option<&Pool>, stream: &Stream, len: usize) -> Result<Self> {
+        let timeline = stream.timeline().into_owned();
         // SAFETY: the allocation counts as a write, which safe work on other streams waits for. The free
         // waits for that work in turn.
         let mut buffer = unsafe { Self::allocate_on(pool, stream, len) }?;
-        buffer.origin.queued.begin_on(stream.timeline().into_owned());
+        buffer.origin.queued.begin_on(timeline);
         Ok(buffer)
     }
 
@@ -147,7 +148,8 @@ impl<T: Pod> Buffer<T> {
     #[inline]
     #[track_caller]
     unsafe fn allocate_on(pool: Option<&Pool>, stream: &Stream, len: usize) -> Result<Self> {
-        let size = Self::size_of(CALL, len)?;
+        let (size, stand_in) = (Self::size_of(CALL, len)?, stream.stand_in_for_pools());
+        let stream = stand_in.as_ref().unwrap_or(stream);
         let (address, captured) = stream.allocate(pool, size)?;
         let (context, location) = (stream.context(), Location::Device(stream.context().device()));
         // SAFETY: the new memory is ours alone, and the caller orders its work before the free.
@@ -187,7 +189,7 @@ impl Stream {
             }
             // SAFETY: the stream and the pool are alive, and the scope holds their context.
             unsafe {
-                let captured = CapturedMemory::of(self)?;
+                let captured = CapturedMemory::to_allocate_on(self)?;
                 match self.allocate_now(pool, size) {
                     Ok(address) => Ok((address, captured)),
                     Err(failure) => Err(self.cannot_allocate(failure, size)),

@@ -42,7 +42,7 @@ pub struct TransferError<B> {
     pub error: Error,
     /// The buffers that the transfer was given. They are missing only if the copy was queued, and the
     /// driver then failed both to mark its end and to wait for it.
-    pub buffers: Option<B>,
+    pub buffers: Option<Box<B>>,
 }
 
 /// Which sides of a copy its transfer holds. Any other is ordered as in a safe call.
@@ -158,7 +158,7 @@ impl Stream {
             }
             Ok((Err(error), _)) | Err(error) => error,
         };
-        Err(TransferError { error, buffers: Some(buffers) })
+        Err(TransferError { error, buffers: Some(Box::new(buffers)) })
     }
 }
 

@@ -8,6 +8,7 @@ mod callback;
 mod completion;
 mod dispatch;
 mod green;
+mod thread_end;
 mod timeline;
 mod values;
 mod waits;
