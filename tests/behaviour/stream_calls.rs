@@ -101,6 +101,7 @@ fn values_are_captured_and_bad_addresses_are_refused() {
             let host = DevicePtr::from_raw(Box::leak(Box::new(0u32)) as *mut u32 as u64);
             let kind = ErrorKind::Driver(CUDA_ERROR_INVALID_VALUE);
             refused(stream.write_u32(host, 1), kind, &["must be device memory"]);
+            refused(stream.write_u32(Buffer::new(stream, 1)?.ptr(), 1), kind, &["not from a pool"]);
         }
         assert_eq!(words.to_vec(stream)?, [0, 3, 0, 0]);
         Ok(())

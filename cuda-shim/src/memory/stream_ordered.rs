@@ -115,12 +115,13 @@ impl<T: Pod> Buffer<T> {
                 self.allocator()
             );
         }
-        self.set_home(stream.stand_in_for_pools().as_ref().unwrap_or(stream));
+        self.set_home(stream);
         Ok(())
     }
 
     #[inline]
     fn set_home(&mut self, stream: &Stream) {
+        stream.note_use_of_pool();
         self.owner.free_on(stream.owner());
         self.origin.queued.home = stream.timeline().id;
     }
@@ -148,8 +149,7 @@ impl<T: Pod> Buffer<T> {
     #[inline]
     #[track_caller]
     unsafe fn allocate_on(pool: Option<&Pool>, stream: &Stream, len: usize) -> Result<Self> {
-        let (size, stand_in) = (Self::size_of(CALL, len)?, stream.stand_in_for_pools());
-        let stream = stand_in.as_ref().unwrap_or(stream);
+        let size = Self::size_of(CALL, len)?;
         let (address, captured) = stream.allocate(pool, size)?;
         let (context, location) = (stream.context(), Location::Device(stream.context().device()));
         // SAFETY: the new memory is ours alone, and the caller orders its work before the free.

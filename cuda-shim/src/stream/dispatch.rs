@@ -64,6 +64,7 @@ impl Stream {
         for (noun, state) in uses {
             state.check(call, noun)?;
         }
+        self.note_use();
         // SAFETY: the stream keeps its context's handle valid.
         let _bound = unsafe { Bound::new(self.state.raw()) }?;
         Ok(work(self.raw))

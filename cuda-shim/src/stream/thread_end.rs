@@ -1,49 +1,80 @@
 //! Draining a per-thread stream before its thread ends.
 //!
-//! Driver 580 never lets a thread end whose per-thread stream has allocated or freed pool memory and still
-//! has work queued.
+//! Once pool memory is in use, driver 580 never lets a thread end whose per-thread stream still has work.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::LocalKey;
 
 use cuda_sys::driver::CU_STREAM_PER_THREAD;
 
 use super::Stream;
 use crate::{Context, Device, process};
 
-/// The contexts in which this thread's stream has used a pool, by device and id. Holding the contexts
+static USES_POOLS: AtomicBool = AtomicBool::new(false);
+
+/// The contexts in which this thread has used its stream, by device and id. Holding the contexts
 /// themselves would keep them alive.
 struct Contexts(Vec<(Device, u64)>);
 
-thread_local!(static TO_DRAIN: RefCell<Contexts> = const { RefCell::new(Contexts(Vec::new())) });
+thread_local! {
+    /// The id of the context that was listed last.
+    static LATEST: Cell<Option<u64>> = const { Cell::new(None) };
+    static FIRST: RefCell<Contexts> = const { RefCell::new(Contexts(Vec::new())) };
+    static SECOND: RefCell<Contexts> = const { RefCell::new(Contexts(Vec::new())) };
+    static THIRD: RefCell<Contexts> = const { RefCell::new(Contexts(Vec::new())) };
+}
+
+/// A destructor runs once, and a user's later one may use the stream again. That sets up the next of these.
+static LISTS: [&LocalKey<RefCell<Contexts>>; 3] = [&FIRST, &SECOND, &THIRD];
 
 impl Drop for Contexts {
     fn drop(&mut self) {
         for &(device, id) in &self.0 {
-            if let Ok(Some(context)) = Context::with_id(device, id) {
-                // After a failure the GPU has faulted, or the process is ending.
+            if USES_POOLS.load(Ordering::Relaxed)
+                && let Ok(Some(context)) = Context::with_id(device, id)
+            {
+                // Waiting is no new use. After a failure the GPU has faulted, or the process is ending.
+                LATEST.set(Some(id));
                 let _ = Stream::per_thread(&context).synchronize();
             }
         }
-        // What later destructors drop must be freed as another thread would free it.
+        LATEST.set(None);
+        // What later destructors drop is then freed as another thread would free it.
         process::renew_thread_id();
     }
 }
 
 impl Stream {
-    /// The stream, ready to allocate from a pool and free to it. If it is the per-thread stream of a thread
-    /// that has drained it to end, this gives the legacy stream to use instead, which it waits for.
-    #[inline]
-    pub(crate) fn stand_in_for_pools(&self) -> Option<Self> {
-        if self.raw != CU_STREAM_PER_THREAD {
-            return None;
+    /// Notes that the stream is about to be given work.
+    #[inline(always)]
+    pub(crate) fn note_use(&self) {
+        if self.raw == CU_STREAM_PER_THREAD && LATEST.get() != Some(self.state.id()) {
+            self.drain_at_threads_end();
         }
+    }
+
+    /// [`Self::note_use`], to allocate from a pool or to free to one.
+    #[inline]
+    pub(crate) fn note_use_of_pool(&self) {
+        if !USES_POOLS.load(Ordering::Relaxed) {
+            USES_POOLS.store(true, Ordering::Relaxed);
+        }
+        self.note_use();
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn drain_at_threads_end(&self) {
         let context = (self.context().device(), self.state.id());
-        let listed = TO_DRAIN.try_with(|all| {
-            let Contexts(all) = &mut *all.borrow_mut();
+        let add = |list: &RefCell<Contexts>| {
+            let Contexts(all) = &mut *list.borrow_mut();
             if !all.contains(&context) {
                 all.push(context);
             }
-        });
-        listed.is_err().then(|| Self::legacy(self.context()))
+        };
+        if LISTS.iter().any(|list| list.try_with(add).is_ok()) {
+            LATEST.set(Some(context.1));
+        }
     }
 }

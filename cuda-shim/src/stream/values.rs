@@ -33,7 +33,7 @@ impl Condition {
 
 impl Stream {
     /// Queues a write of `value`, which others see only after all that the stream's earlier work wrote.
-    /// It needs [`Feature::StreamValues`], and can be captured.
+    /// It needs [`Feature::StreamValues`], and can be captured. The driver refuses pool memory.
     ///
     /// # Safety
     /// `to` is device or pinned memory that stays allocated until the write is done. Meanwhile the host
@@ -114,7 +114,8 @@ impl Stream {
         }
         Err(match error.is(CUDA_ERROR_INVALID_VALUE) {
             true => error.because(format_args!(
-                "{address:#x} must be device memory, or the device's address of pinned memory"
+                "{address:#x} must be device memory that is not from a pool, or the device's address of \
+                 pinned memory"
             )),
             false => error,
         })
