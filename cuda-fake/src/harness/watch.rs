@@ -111,11 +111,25 @@ impl Files {
                 return Ok(false);
             }
             log.follow(&mut file)?;
-            let (least, most) = (Duration::from_micros(500), Duration::from_millis(10));
-            thread::sleep((started.elapsed() / 16).clamp(least, most));
+            doze(child);
         }
         Ok(true)
     }
+}
+
+/// Waits a little. Where the system can tell, it wakes as soon as the child exits.
+fn doze(child: &Child) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the descriptor is new, and is closed once. `poll` is given one live entry.
+    unsafe {
+        let fd = libc::syscall(libc::SYS_pidfd_open, child.id(), 0) as libc::c_int;
+        if fd >= 0 {
+            libc::poll(&mut libc::pollfd { fd, events: libc::POLLIN, revents: 0 }, 1, 20);
+            libc::close(fd);
+            return;
+        }
+    }
+    thread::sleep(Duration::from_millis(2));
 }
 
 struct Log {
