@@ -37,6 +37,11 @@ typedef struct cuda_fake_launch {
     size_t multiprocessor_count;
     /* The elements of a texture or surface object. If it is not live, zeros and a sticky fault. */
     cuda_fake_texels (*texels)(const struct cuda_fake_launch *, unsigned long long object);
+    /* Like `memory`, and they tell race reports what the kernel does with the bytes: it only reads
+     * them; it writes them, and may read them too; or it uses only atomic instructions on them. */
+    const void *(*read)(const struct cuda_fake_launch *, unsigned long long address, size_t bytes);
+    void *(*write)(const struct cuda_fake_launch *, unsigned long long address, size_t bytes);
+    void *(*atomic)(const struct cuda_fake_launch *, unsigned long long address, size_t bytes);
 } cuda_fake_launch;
 
 /* A host function that stands in for the kernel called `name`. It runs once per launch, on any

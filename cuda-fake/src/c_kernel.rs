@@ -43,6 +43,12 @@ pub struct CLaunch {
     pub multiprocessor_count: usize,
     /// Where the elements behind a texture or surface object are; zeros, with a fault, if nowhere.
     pub texels: unsafe extern "C" fn(*const CLaunch, c_ulonglong) -> Texels,
+    /// Like `memory`, for bytes that the kernel only reads.
+    pub read: unsafe extern "C" fn(*const CLaunch, c_ulonglong, usize) -> *const c_void,
+    /// Like `memory`, for bytes that it writes, and may read too.
+    pub write: unsafe extern "C" fn(*const CLaunch, c_ulonglong, usize) -> *mut c_void,
+    /// Like `memory`, for bytes that it reaches only with atomic instructions.
+    pub atomic: unsafe extern "C" fn(*const CLaunch, c_ulonglong, usize) -> *mut c_void,
     launch: *const c_void,
 }
 
@@ -134,13 +140,27 @@ fn run_c(run: unsafe extern "C" fn(*const CLaunch), launch: &Launch) {
         // SAFETY: `run_c` stored this pointer, and is still running.
         unsafe { &*(*c).launch.cast() }
     }
-    unsafe extern "C" fn memory(c: *const CLaunch, at: c_ulonglong, bytes: usize) -> *mut c_void {
-        // SAFETY: the header tells the kernel to pass its own launch.
-        unsafe { of(c) }.memory(at, bytes, Access::Read).map_or(ptr::null_mut(), <*mut u8>::cast)
+    macro_rules! accessors {
+        ($($name:ident: $access:ident -> $Pointer:ty;)*) => {$(
+            unsafe extern "C" fn $name(c: *const CLaunch, at: c_ulonglong, size: usize) -> $Pointer {
+                // SAFETY: the header tells the kernel to pass its own launch.
+                let bytes = unsafe { of(c) }.memory(at, size, Access::$access);
+                bytes.unwrap_or(ptr::null_mut()).cast()
+            }
+        )*};
+    }
+    accessors! {
+        memory: Unknown -> *mut c_void;
+        read: Read -> *const c_void;
+        write: Write -> *mut c_void;
+        atomic: Atomic -> *mut c_void;
     }
     unsafe extern "C" fn global(c: *const CLaunch, name: *const c_char) -> *mut c_void {
         // SAFETY: likewise, with a C string.
-        unsafe { memory(c, of(c).global(&CStr::from_ptr(name).to_string_lossy()), 1) }
+        unsafe {
+            let address = of(c).global(&CStr::from_ptr(name).to_string_lossy());
+            memory(c, address, of(c).size_at(address))
+        }
     }
     unsafe extern "C" fn fault(c: *const CLaunch, code: CUresult) {
         // SAFETY: likewise.
@@ -168,6 +188,9 @@ fn run_c(run: unsafe extern "C" fn(*const CLaunch), launch: &Launch) {
         multiprocessors: launch.multiprocessors().as_ptr(),
         multiprocessor_count: launch.multiprocessors().len(),
         texels,
+        read,
+        write,
+        atomic,
         launch: ptr::from_ref(launch).cast(),
     };
     // SAFETY: whoever registered the function vouched for it, and `c` outlives the call.

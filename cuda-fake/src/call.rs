@@ -13,6 +13,10 @@ pub struct Call {
     pub name: &'static str,
     /// It will return an error whatever its model does, so it must hand nothing over.
     pub is_refused: bool,
+    /// It counts the process's calls from 1.
+    pub number: u64,
+    /// It is queueing the parts of a graph, between which no other thread's work may come.
+    pub is_launching: bool,
     guard: Option<Guard>,
 }
 
@@ -32,7 +36,13 @@ impl DerefMut for Call {
 
 impl Call {
     pub fn begin(name: &'static str) -> Self {
-        Self { name, is_refused: false, guard: Some(driver::lock()) }
+        Self {
+            name,
+            is_refused: false,
+            number: 0,
+            is_launching: false,
+            guard: Some(driver::lock()),
+        }
     }
 
     /// Sleeps until a callback returns or a pause ends. Other threads may change anything.

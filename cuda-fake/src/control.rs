@@ -109,6 +109,7 @@ pub fn misuses() -> Vec<Misuse> {
 pub fn take_misuses() -> Vec<Misuse> {
     with_driver(|driver| {
         driver.findings.misuse_count = 0;
+        driver.races.iter_mut().for_each(|tracker| tracker.forget_reports());
         std::mem::take(&mut driver.findings.misuses)
     })
 }

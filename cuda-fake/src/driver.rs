@@ -10,6 +10,7 @@ use crate::config::{Config, DeviceConfig, SetupError};
 use crate::error::{Error, Result, error};
 use crate::findings::{Findings, say};
 use crate::handle::Table;
+use crate::race::tracker::Tracker;
 use crate::state::array::{Array, Texture};
 use crate::state::capture::Capture;
 use crate::state::context::Context;
@@ -71,6 +72,8 @@ pub struct Driver {
     pub kernels: BTreeMap<String, Arc<Kernel>>,
     pub memory: Memory,
     pub queues: Queues,
+    /// `None` unless races are reported.
+    pub races: Option<Box<Tracker>>,
     pub holds: Vec<Hold>,
     pub worker: Worker,
     pub log: Log,
@@ -129,6 +132,7 @@ impl Driver {
             kernels: BTreeMap::new(),
             memory: Memory::default(),
             queues: Queues::default(),
+            races: None,
             holds: Vec::new(),
             worker: Worker::default(),
             log: Log::default(),

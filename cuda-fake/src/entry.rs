@@ -32,6 +32,7 @@ impl Call {
     fn run(&mut self, since: u32, class: Class, from: Running, model: Model) -> Result {
         self.wait_while_held();
         self.calls += 1;
+        self.number = self.calls;
         if self.setup.is_none() {
             self.configure_from_env();
         }

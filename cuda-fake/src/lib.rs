@@ -51,6 +51,7 @@ mod names;
 mod patcher;
 mod pointers;
 mod process;
+mod race;
 mod resolve;
 mod setup;
 mod state;

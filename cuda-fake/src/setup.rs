@@ -3,6 +3,7 @@
 use crate::config::{Config, SetupError};
 use crate::driver::{DeviceState, Driver};
 use crate::findings::say;
+use crate::race::tracker::Tracker;
 use crate::state::context::Context;
 use crate::state::pool::Pool;
 
@@ -42,6 +43,8 @@ impl Driver {
         }
         config.failures.append(&mut self.config.failures);
         self.queues.seed(config.seed);
+        self.races =
+            config.report_races.then(|| Tracker::new(config.run_when_idle.is_some()).into());
         self.config = config;
         self.setup = Some(Ok(()));
         crate::process::watch_forks();

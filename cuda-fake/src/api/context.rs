@@ -148,8 +148,8 @@ pub fn synchronize_current(call: &mut Call) -> Result {
 pub fn synchronize(call: &mut Call, context: CUcontext) -> Result {
     let context = call.active(context)?;
     call.break_captures(|capture| capture.context == context)?;
-    let ends = call.queues.ends(context);
-    call.synchronize(&ends)
+    call.drain(context);
+    call.synchronize(&[])
 }
 
 pub fn enable_peer(call: &mut Call, peer: CUcontext, flags: c_uint) -> Result {

@@ -52,8 +52,7 @@ fn copy(call: &mut Call, request: Request, stream: Option<CUstream>) -> Result {
     // A pageable upload returns once the source is staged, before the device has the bytes.
     if from.pageable && !to.on_host && !(blocking && is_managed(to)) {
         if blocking {
-            let goals = call.stream_goals(stream)?;
-            call.synchronize(&goals)?;
+            call.synchronize_stream(stream)?;
         }
         stage(&mut transfer);
         waits = false;

@@ -134,7 +134,10 @@ pub fn launch(call: &mut Call, exec: CUgraphExec, stream: CUstream) -> Result {
     let replay = Replay { nodes: it.nodes.clone(), priority, _kept: it.kept.clone() };
     call.check_replay(&replay)?;
     call.launch_memory_nodes(&replay.nodes, frees_on_launch)?;
+    call.is_launching = true;
     let point = call.queue_replay(stream, replay, after)?;
+    call.note_kept(point);
     call.execs.get_mut(exec as usize)?.last_launch = Some(point);
+    call.make_room();
     Ok(())
 }

@@ -49,14 +49,13 @@ pub fn query(call: &mut Call, stream: CUstream) -> Result {
     let stream = call.stream_outside_capture(stream)?;
     call.unsafe_during_capture()?;
     let goals = call.stream_goals(stream)?;
-    call.poll(&goals)
+    call.poll(&goals).inspect(|()| call.note_stream_idle(stream))
 }
 
 pub fn synchronize(call: &mut Call, stream: CUstream) -> Result {
     let stream = call.stream_outside_capture(stream)?;
     call.unsafe_during_capture()?;
-    let goals = call.stream_goals(stream)?;
-    call.synchronize(&goals)
+    call.synchronize_stream(stream)
 }
 
 pub fn flags(call: &mut Call, handle: CUstream, flags: Out<c_uint>) -> Result {

@@ -152,7 +152,7 @@ pub fn unmap(call: &mut Call, address: CUdeviceptr, size: usize) -> Result {
         return Ok(());
     }
     for start in call.mappings(address, size)? {
-        call.memory.free(start);
+        call.free_now(start);
         call.physical
             .values_mut()
             .for_each(|physical| physical.mapped_at.retain(|at| *at != start));

@@ -46,7 +46,7 @@ impl Driver {
     }
 
     fn check_reach(&self, by: &Invocation, at: u64, size: usize, access: Access) -> Result {
-        let (bit, verb) = if access == Access::Write { (2, "write") } else { (1, "read") };
+        let (bit, verb) = if access.writes() { (2, "write") } else { (1, "read") };
         for block in self.memory.pieces(at, size) {
             let (noun, owner, device, at) =
                 (block.kind.noun(), block.device, by.device, at.max(block.address));
@@ -61,7 +61,9 @@ impl Driver {
 
 impl Reach for Driver {
     fn bytes(&self, by: &Invocation, address: u64, size: usize, access: Access) -> Result<*mut u8> {
-        let bytes = self.touch(address, size, access)?;
+        let bytes = self.touch(address, size, access);
+        self.note_touch(address, size, access, bytes.as_ref().ok().copied());
+        let bytes = bytes?;
         self.check_reach(by, address, size, access)?;
         Ok(bytes)
     }
@@ -69,6 +71,10 @@ impl Reach for Driver {
     fn texels(&self, object: u64) -> Result<Texels> {
         let texture = self.textures.get(object as usize)?;
         texture.array.map_or(Ok(texture.texels), |array| Ok(self.arrays.get(array)?.texels))
+    }
+
+    fn size_at(&self, address: u64) -> Option<usize> {
+        self.memory.find(address).map(|block| block.size)
     }
 
     fn variable(&self, by: &Invocation, name: &str) -> Option<u64> {

@@ -85,6 +85,7 @@ impl Call {
     pub fn drain(&mut self, context: usize) {
         let ends = self.queues.ends(context);
         self.run_until(&ends);
+        self.note_context_idle(context);
     }
 
     /// Destroys what a context owns.

@@ -21,6 +21,7 @@ impl Call {
         if is_shared {
             self.run_until(&[point]);
         }
+        self.note_kept(point);
         self.events.get_mut(event)?.recorded = Recorded::At(point, time);
         Ok(())
     }

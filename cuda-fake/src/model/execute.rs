@@ -42,12 +42,17 @@ impl Driver {
         }
     }
 
+    fn replay(&mut self, replay: &mut Replay, part: Range<usize>) {
+        self.as_part(&replay.nodes.clone(), part.clone(), |driver| driver.run_nodes(replay, part));
+    }
+
     /// Runs some of a graph's nodes in a seeded order that respects its edges. Those before them
     /// have run.
-    fn replay(&mut self, replay: &mut Replay, part: Range<usize>) {
+    fn run_nodes(&mut self, replay: &mut Replay, part: Range<usize>) {
         let nodes = replay.nodes.clone();
         let mut run = |driver: &mut Self, index: usize| {
-            driver.operate(&replay.nodes[index].operation.clone(), Some(replay));
+            let operation = replay.nodes[index].operation.clone();
+            driver.as_node(&nodes, index, |driver| driver.operate(&operation, Some(replay)));
         };
         if is_chain(&nodes) {
             return part.for_each(|index| run(self, index));
@@ -77,6 +82,7 @@ impl Driver {
         }
         let illegal = |error: Error| error.with_code(CUDA_ERROR_ILLEGAL_ADDRESS);
         let priority = graph.as_ref().and_then(|graph| graph.priority);
+        self.note_operation(operation);
         let outcome = match operation {
             Operation::Nothing | Operation::Record(_) | Operation::Wait(_) => Ok(()),
             Operation::Host(_) => unreachable!("it is queued as a callback"),
@@ -98,6 +104,7 @@ impl Driver {
             Operation::Copy(copy) => self.copy(copy).map_err(illegal),
             Operation::Fill(fill) => self.fill(fill).map_err(illegal),
         };
+        self.note_operation_ended(operation);
         if let Err(error) = outcome {
             let place = match operation {
                 Operation::Kernel(kernel) => format!("kernel {:?}", kernel.entry.name),

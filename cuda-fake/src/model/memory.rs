@@ -26,7 +26,7 @@ impl Call {
             self.drain(context);
         }
         self.begin_free(address, accepted)?;
-        self.memory.free(address);
+        self.free_now(address);
         self.unfaulted()
     }
 }

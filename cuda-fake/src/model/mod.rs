@@ -20,6 +20,7 @@ pub mod leaks;
 pub mod memory;
 pub mod module;
 pub mod pool;
+pub mod races;
 pub mod replay;
 pub mod schedule;
 pub mod stream;

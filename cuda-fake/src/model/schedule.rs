@@ -9,12 +9,14 @@ use crate::driver::Driver;
 use crate::error::Result;
 use crate::model::value;
 use crate::state::queue::Point;
-use crate::state::stream::Stream;
 use crate::state::work::Work;
 
 /// How much work may be queued before a submission runs some, as a full hardware queue makes the
 /// real driver wait.
 const CAPACITY: usize = 16_384;
+
+/// Likewise for streams with work, since choosing the next item looks at them all.
+const BUSY_STREAMS: usize = 64;
 
 impl Driver {
     /// Picks a stream that can go on with `allowed` work: one that `goals` need, or any.
@@ -40,9 +42,9 @@ impl Driver {
         let Some(stream) = self.pick(goals, |work| !work.is_callback()) else {
             return false;
         };
-        let work = self.queues.start(stream);
+        let work = self.start_work(stream);
         self.execute(&work);
-        self.queues.finish(stream);
+        self.finish_work(stream);
         true
     }
 
@@ -57,7 +59,12 @@ impl Driver {
             }
         }
         self.unfaulted()?;
-        if self.all_reached(goals) { Ok(()) } else { Err(CUDA_ERROR_NOT_READY.into()) }
+        if !self.all_reached(goals) {
+            return Err(CUDA_ERROR_NOT_READY.into());
+        }
+        let marks = self.marks(goals);
+        self.note_seen(&marks);
+        Ok(())
     }
 
     fn all_reached(&self, goals: &[Point]) -> bool {
@@ -68,22 +75,36 @@ impl Driver {
 impl Call {
     /// Queues `work` on a stream that is not capturing.
     pub fn enqueue(&mut self, stream: usize, work: Work, after: Option<Point>) -> Result<Point> {
-        let &Stream { context, role, .. } = self.streams.get(stream)?;
         let is_callback = work.is_callback();
-        let point = self.queues.push(stream, context, role, work, after);
+        let point = self.push_work(stream, work, after)?;
         if is_callback {
             self.worker.expect(point);
         }
+        if !self.is_launching {
+            self.make_room();
+        }
+        Ok(point)
+    }
+
+    /// Runs work while too much is queued.
+    pub fn make_room(&mut self) {
+        while self.queues.busy_streams() > BUSY_STREAMS && !self.shut_down && self.step(None) {}
         while self.queues.weight > CAPACITY && self.queues.pauses == 0 && !self.shut_down {
             if !self.step(None) {
                 self.wait_at_most(self.patience());
             }
         }
-        Ok(point)
+    }
+
+    /// Waits for `goals`, which orders what they depend on before whatever the host does next.
+    pub fn run_until(&mut self, goals: &[Point]) {
+        let marks = self.marks(goals);
+        self.run_for(goals);
+        self.note_seen(&marks);
     }
 
     /// Runs what `goals` depend on, mixed with a seeded amount of other work.
-    pub fn run_until(&mut self, goals: &[Point]) {
+    fn run_for(&mut self, goals: &[Point]) {
         if self.all_reached(goals) {
             return;
         }

@@ -124,6 +124,12 @@ impl Call {
         Ok(goals)
     }
 
+    pub fn synchronize_stream(&mut self, stream: usize) -> Result {
+        let outcome = self.synchronize(&self.stream_goals(stream)?);
+        self.note_stream_idle(stream);
+        outcome
+    }
+
     pub fn describe(&mut self, handle: CUstream) -> Result<&Stream> {
         let stream = self.stream(handle)?;
         self.streams.get(stream)

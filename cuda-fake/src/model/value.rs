@@ -10,14 +10,7 @@ use crate::state::value::Value;
 
 /// Whether the operation can run now. One on memory that has gone can, and faults.
 pub fn can_run(memory: &Memory, value: &Value) -> bool {
-    let Ok(word) = memory.bytes_now(value.address, value.size, Access::Read) else { return true };
-    // SAFETY: the word is live and aligned. The host may be writing it, so the load is atomic.
-    value.is_met_by(unsafe {
-        match value.size {
-            4 => AtomicU32::from_ptr(word.cast()).load(Ordering::Acquire).into(),
-            _ => AtomicU64::from_ptr(word.cast()).load(Ordering::Acquire),
-        }
-    })
+    value.load(memory).is_none_or(|found| value.is_met_by(found))
 }
 
 impl Driver {

@@ -43,16 +43,18 @@ fn run() {
         state.worker.goals.retain(|_, point| !state.queues.reached(*point));
         let goals: Vec<_> = driver.worker.goals.values().copied().collect();
         if let Ok(destructor) = driver.worker.destructors.1.try_recv() {
+            driver.note_destructor();
             driver = call_back(driver, Callback::Host(destructor), None);
         } else if let Some(stream) = driver.pick(Some(&goals), |_| true) {
-            let work = driver.queues.start(stream);
+            let work = driver.start_work(stream);
             if let Work::Callback(callback) = work {
                 let fault = driver.fault;
                 driver = call_back(driver, callback, fault);
+                driver.note_callback_ended(stream);
             } else {
                 driver.execute(&work);
             }
-            driver.queues.finish(stream);
+            driver.finish_work(stream);
             PROGRESS.notify_all();
         } else if let Some(limit) = driver.patience().filter(|_| !goals.is_empty()) {
             driver = PROGRESS.wait_timeout(driver, limit).unwrap_or_else(PoisonError::into_inner).0;

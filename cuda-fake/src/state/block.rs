@@ -59,6 +59,15 @@ impl Kind {
 pub enum Access {
     Read,
     Write,
+    Atomic,
+    /// A kernel has not said. It is allowed wherever a read is.
+    Unknown,
+}
+
+impl Access {
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::Atomic)
+    }
 }
 
 /// The devices that were granted access, one bit each.

@@ -26,6 +26,7 @@ pub struct Kernel {
 /// What a running kernel can reach of the driver.
 pub trait Reach {
     fn bytes(&self, by: &Invocation, address: u64, size: usize, access: Access) -> Result<*mut u8>;
+    fn size_at(&self, address: u64) -> Option<usize>;
     fn variable(&self, by: &Invocation, name: &str) -> Option<u64>;
     fn texels(&self, object: u64) -> Result<Texels>;
 }
@@ -218,6 +219,19 @@ impl Launch<'_> {
         }
     }
 
+    /// Replaces the value at a device address as an atomic instruction does, and returns the old
+    /// one. Such updates do not race with one another.
+    pub fn atomic<T: Pod>(&self, address: u64, update: impl FnOnce(T) -> T) -> T {
+        let Some(value) = self.memory(address, size_of::<T>(), Access::Atomic) else {
+            return T::zeroed();
+        };
+        // SAFETY: the range was just checked, and any bytes are a `T`.
+        let old = unsafe { value.cast::<T>().read_unaligned() };
+        // SAFETY: likewise, and nothing is freed while a kernel runs.
+        unsafe { value.cast::<T>().write_unaligned(update(old)) };
+        old
+    }
+
     /// The device address of a variable in the kernel's module.
     pub fn global(&self, name: &str) -> u64 {
         self.reach.variable(self.of, name).unwrap_or_else(|| {
@@ -241,6 +255,11 @@ impl Launch<'_> {
             CUDA_SUCCESS => self.broken("it raised success as a fault".into()),
             _ => self.fail(Error::new(code, "the kernel raised it".into())),
         }
+    }
+
+    /// The size of the allocation at `address`, or 1.
+    pub(crate) fn size_at(&self, address: u64) -> usize {
+        self.reach.size_at(address).unwrap_or(1)
     }
 
     pub(crate) fn parameters(&self) -> &[Parameter] {

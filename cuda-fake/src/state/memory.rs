@@ -99,6 +99,11 @@ impl Memory {
         })
     }
 
+    /// Ids rise in the order of allocation.
+    pub fn newest_id(&self) -> u64 {
+        self.next_id
+    }
+
     pub fn used(&mut self, device: usize) -> &mut usize {
         self.used.entry(device).or_default()
     }
@@ -240,7 +245,7 @@ impl Memory {
         let absent = block.pending && block.kind == Kind::Graph;
         ensure!(!absent, "{address:#x} was used before its graph allocated it, or after its free");
         ensure!(!block.pending, "{address:#x} was used before its stream allocated it; add a wait");
-        let forbidden = access == Access::Write && block.is_read_only();
+        let forbidden = access.writes() && block.is_read_only();
         ensure!(!forbidden, "{address:#x} was registered as read-only");
         Ok((block.data + (address - block.address) as usize) as *mut u8)
     }

@@ -62,6 +62,10 @@ impl Queues {
         self.random = Random(seed);
     }
 
+    pub fn busy_streams(&self) -> usize {
+        self.busy.len()
+    }
+
     pub fn reached(&self, point: Point) -> bool {
         self.busy.get(&point.stream).is_none_or(|queue| queue.items[0].serial > point.serial)
     }

@@ -1,6 +1,11 @@
 //! A stream's write of a value, or its wait for one.
 
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
 use cuda_sys::driver::*;
+
+use crate::state::block::Access;
+use crate::state::memory::Memory;
 
 #[derive(Clone, Copy)]
 pub struct Value {
@@ -13,6 +18,18 @@ pub struct Value {
 }
 
 impl Value {
+    /// What its word holds now, unless the memory has gone.
+    pub fn load(&self, memory: &Memory) -> Option<u64> {
+        let word = memory.bytes_now(self.address, self.size, Access::Read).ok()?;
+        // SAFETY: the word is live and aligned. The host may be writing it, so the load is atomic.
+        Some(unsafe {
+            match self.size {
+                4 => AtomicU32::from_ptr(word.cast()).load(Ordering::Acquire).into(),
+                _ => AtomicU64::from_ptr(word.cast()).load(Ordering::Acquire),
+            }
+        })
+    }
+
     /// Whether a wait ends when memory holds `found`.
     pub fn is_met_by(&self, found: u64) -> bool {
         let shift = 64 - 8 * self.size;

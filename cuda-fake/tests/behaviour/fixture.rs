@@ -36,6 +36,18 @@ pub fn on_fake(test: impl FnOnce(Gpu)) {
     configured(|_| {}, test);
 }
 
+/// For a test that shows the orders in which unordered work runs.
+pub fn racing(test: impl FnOnce(Gpu)) {
+    on_fake(|gpu| {
+        test(gpu);
+        let misuses = cuda_fake::take_misuses();
+        assert!(
+            misuses.iter().any(|misuse| misuse.kind == MisuseKind::Race),
+            "no race was reported"
+        );
+    });
+}
+
 /// These tests leak and misuse the driver on purpose. One that races on purpose turns `report_races`
 /// off, or takes the reports with `take_misuses`.
 pub fn configured(change: impl FnOnce(&mut Config), test: impl FnOnce(Gpu)) {

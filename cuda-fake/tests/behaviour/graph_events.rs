@@ -5,7 +5,7 @@ use crate::graph_fixture::*;
 
 #[test]
 fn a_wait_node_waits_for_the_event_that_it_has_at_the_launch() {
-    on_fake(|gpu| {
+    racing(|gpu| {
         let (graph, main, side, number, ready) =
             (empty_graph(), stream(), stream(), number(), event());
         let wait = get!(out => cuGraphAddEventWaitNode(out, graph, null_mut(), 0, event()));
@@ -29,7 +29,7 @@ fn a_wait_node_waits_for_the_event_that_it_has_at_the_launch() {
 
 #[test]
 fn a_record_node_covers_only_the_nodes_before_it() {
-    on_fake(|gpu| {
+    racing(|gpu| {
         let (main, side, number, done) = (stream(), stream(), number(), event());
         let graph = gpu.appending(number, &[1]);
         let record =

@@ -11,7 +11,7 @@ fn follow(later: CUstream, earlier: CUstream) {
 
 #[test]
 fn captured_branches_run_in_either_order_between_their_ends() {
-    on_fake(|gpu| {
+    racing(|gpu| {
         let (main, side, number) = (stream(), stream(), number());
         let fork = || {
             gpu.append(main, number, 1);

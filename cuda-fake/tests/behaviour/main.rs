@@ -5,6 +5,8 @@ mod raw_calls;
 
 mod fixture;
 mod graph_fixture;
+mod race_fixture;
+mod race_model;
 
 mod control;
 mod cubins;
@@ -19,3 +21,5 @@ mod images;
 mod lifetimes;
 mod memory;
 mod ordering;
+mod race_programs;
+mod races;

@@ -29,7 +29,7 @@ fn directional_copies_refuse_wrong_addresses_and_write_nothing() {
 
 #[test]
 fn a_pageable_source_is_read_at_once_and_a_pinned_one_later() {
-    on_fake(|_| {
+    racing(|_| {
         let (stream, device, pinned, mut pageable) = (stream(), allocate(2), number(), vec![1_u8]);
         ok!(cuMemcpyHtoDAsync(device, pageable.as_ptr().cast(), 1, stream));
         ok!(cuMemcpyHtoDAsync(device + 1, pinned as _, 1, stream));

@@ -22,7 +22,7 @@ fn distinct(submit: impl FnMut(u64)) -> Vec<u32> {
 
 #[test]
 fn only_real_dependencies_order_work() {
-    on_fake(|gpu| {
+    racing(|gpu| {
         let (a, b, done) = (stream(), stream(), event());
         let blocking = get!(out => cuStreamCreate(out, 0));
         let pair = |first, second| {

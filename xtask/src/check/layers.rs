@@ -12,9 +12,9 @@ const CORE: [&str; 6] = ["process", "error", "driver", "device", "context", "han
 /// The fake's top-level modules, in order: its vocabulary, its objects, what it does with them, its
 /// entry points, and what a test calls. A module that is not listed comes last.
 #[rustfmt::skip]
-const FAKE: [&str; 25] = [
+const FAKE: [&str; 26] = [
     "symbols", "names", "thread", "trace", "findings", "error", "pointers", "handle", "config",
-    "image", "state", "patcher", "driver", "call",
+    "image", "state", "race", "patcher", "driver", "call",
     "model", "process", "c_kernel", "setup",
     "entry", "abi", "api", "resolve",
     "control", "hold", "harness",
