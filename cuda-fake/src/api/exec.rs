@@ -11,7 +11,7 @@ use crate::error::{Error, Result, ensure};
 use crate::pointers::Out;
 use crate::state::exec::Exec;
 use crate::state::graph::{descendants, device_updated, has_memory_nodes};
-use crate::state::work::{Edge, Node, Operation, Replay, is_chain};
+use crate::state::work::{Edge, Node, Operation, Replay, Work, is_chain};
 
 pub fn instantiate(
     call: &mut Call,
@@ -112,7 +112,8 @@ pub fn upload(call: &mut Call, exec: CUgraphExec, stream: CUstream) -> Result {
         ));
     }
     exec.needs_upload = false;
-    call.submit(stream, Ok(Operation::Nothing))
+    let after = exec.last_launch;
+    call.enqueue(stream, Work::Operation(Operation::Nothing), after).map(drop)
 }
 
 pub fn launch(call: &mut Call, exec: CUgraphExec, stream: CUstream) -> Result {

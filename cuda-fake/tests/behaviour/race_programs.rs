@@ -288,6 +288,11 @@ impl Program {
         let (index, stream) = (self.random.usize(..self.execs.len()), self.streams[on]);
         let Exec { handle, nodes, last_launch } = &self.execs[index];
         let (handle, nodes, after) = (*handle, nodes.clone(), last_launch.clone());
+        // An upload does nothing, but follows the last launch too.
+        if self.random.u8(..6) == 0 {
+            self.model.submit(0, on, &Step::Uses(vec![]), &after);
+            return self.call(|| status!(cuGraphUpload(handle, stream)));
+        }
         let change = |model: &mut Model, call| model.submit(call, on, &nodes, &after);
         if self.attempt(change, || status!(cuGraphLaunch(handle, stream))) {
             self.execs[index].last_launch = self.model.streams[&on].clone();
