@@ -62,6 +62,8 @@ cases! {
 
     misuses { Test::new().allow_leaks().run(free_twice).unwrap() }
 
+    races { test(|| write_on_two_streams().map(drop)).unwrap() }
+
     misuses_as_its_thread_ends {
         thread_local!(static LATE: RefCell<Option<FreesTwice>> = const { RefCell::new(None) });
         test(|| LATE.set(Some(FreesTwice)));

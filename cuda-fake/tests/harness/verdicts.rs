@@ -20,6 +20,15 @@ fn misuse_is_named_however_late_it_comes() {
 }
 
 #[test]
+fn race_fails_under_every_seed_unless_reports_are_turned_off() {
+    for seed in ["0", "1", "2", "3"] {
+        let ran = run_one("failing::races", &[("CUDA_FAKE_SEED", seed)]);
+        ran.failed().says(&["\nrace in cuMemset", "cure:   call cuEventRecord"]);
+    }
+    run_one("failing::races", &[("CUDA_FAKE_RACES", "0")]).passed();
+}
+
+#[test]
 fn panic_or_error_is_shown_without_the_leaks_that_follow_from_it() {
     fails("panics", &["no room", "right: Ok(1)"]).never_says("\nleaked");
     fails("returns_an_error", &["the body returned CUDA_ERROR_NOT_INITIALIZED"]);
