@@ -204,6 +204,8 @@ impl Owner {
     unsafe fn release_alive(&self) -> Result<Result<(), Failure>, Later> {
         let stream = match &self.duty {
             Duty::FreeOn(stream, thread) => Some(reach(stream.raw as CUstream, *thread)),
+            // The driver has no part in this one, so it needs no context.
+            Duty::Drop(_) if self.prepare.is_none() => return Ok(Ok(())),
             Duty::Nothing | Duty::Release(_) | Duty::Drop(_) => None,
         };
         // A framework frees after every operation, so the usual case makes no context current.
