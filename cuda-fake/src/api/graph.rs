@@ -7,6 +7,7 @@ use cuda_sys::driver::*;
 
 use crate::call::Call;
 use crate::error::{Error, Result, ensure, invalid};
+use crate::findings::MisuseKind;
 use crate::model::graph::plan_host_node;
 use crate::pointers::{In, Out};
 use crate::state::graph::{Graph, device_updated, index_of};
@@ -115,7 +116,12 @@ pub fn add_fill(
     fill: In<CUDA_MEMSET_NODE_PARAMS>,
     context: CUcontext,
 ) -> Result {
-    add(call, node, graph, (after, count), call.plan_fill_node(fill, context)?)
+    // This is the only way to ask whether a graph allocates an address, so a freed one is no misuse.
+    let fill = call.plan_fill_node(fill, context).map_err(|error| match error.misuse {
+        Some(MisuseKind::UseAfterFree) => Error { misuse: None, ..error },
+        _ => error,
+    })?;
+    add(call, node, graph, (after, count), fill)
 }
 
 pub fn add_copy(

@@ -62,7 +62,8 @@ impl Batch {
         let Some((copy, [to, from])) = plan_copy(to, from, shape)? else {
             return Ok(());
         };
-        host_room(CALL, self.open.push_rectangle(copy, [allocation(&to)?, allocation(&from)?]))
+        let allocations = [self.allocation(to)?, self.allocation(from)?];
+        host_room(CALL, self.open.push_rectangle(copy, allocations))
     }
 
     /// Adds a fill of `size` bytes, with the checks of [`Stream::fill_raw`](crate::Stream::fill_raw).
@@ -94,7 +95,7 @@ impl Batch {
         let Some((plan, side)) = plan_fill(to, pitch, width, height, pattern)? else {
             return Ok(());
         };
-        let (id, before) = (allocation(&side)?, self.open.mark());
+        let (id, before) = (self.allocation(side)?, self.open.mark());
         let pushed = self.open.push_fill(plan.steps(), id).and_then(|()| {
             plan.row_copies().try_for_each(|copy| self.open.push_rectangle(copy, [id; 2]))
         });
@@ -117,11 +118,11 @@ impl Batch {
         }
         Ok(sides.map(|side| side.origin.id))
     }
-}
 
-/// What tells the side's allocation from a later one at the same address.
-#[track_caller]
-fn allocation(side: &Side) -> Result<u64> {
-    side.require_cuda_memory(CALL)?;
-    Ok(side.info.buffer_id()? | DRIVER_ID)
+    /// What tells the side's allocation from a later one at the same address.
+    #[inline]
+    #[track_caller]
+    fn allocation(&self, mut side: Side) -> Result<u64> {
+        Ok(side.identity(&self.context, CALL)? | DRIVER_ID)
+    }
 }

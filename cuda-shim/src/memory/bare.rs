@@ -9,7 +9,7 @@ use super::fill_plan::{self, FillPlan, require_whole_patterns};
 use super::rectangle::{self, RectangleCopy, span};
 use super::{DevicePtr, Location, PointerInfo, Rectangle};
 use crate::error::refuse;
-use crate::{CaptureStatus, Result, Stream};
+use crate::{Result, Stream};
 
 impl Stream {
     /// Fills `size` bytes of CUDA memory with `pattern`, whose length divides `size`. Null, plain
@@ -84,12 +84,12 @@ impl Stream {
         pattern: &[u8],
     ) -> Result<()> {
         self.context().state().check(fill_plan::CALL, "stream")?;
-        let Some((plan, side)) = plan_fill(to, pitch, width, height, pattern)? else {
+        let Some((plan, mut side)) = plan_fill(to, pitch, width, height, pattern)? else {
             return Ok(());
         };
-        // Memory that an open capture has allocated looks like plain host memory.
-        if side.info.location() == Location::Cpu && self.capture_status()? == CaptureStatus::None {
-            side.require_cuda_memory("fill")?;
+        if side.info.is_unknown() {
+            self.find_in_capture(&mut side.info, "fill", side.name, side.size)?;
+            side.require_known("fill")?;
         }
         // SAFETY: the caller's promise, and `dispatch_bound` checks that the stream is alive.
         Ok(self.dispatch_bound(fill_plan::CALL, [], |raw| unsafe {
@@ -143,7 +143,9 @@ impl Stream {
 pub(crate) struct Side {
     name: &'static str,
     pointer: *const c_void,
-    pub(crate) info: PointerInfo,
+    /// From the start of the first row to the end of the last.
+    size: usize,
+    info: PointerInfo,
 }
 
 impl Side {
@@ -164,14 +166,33 @@ impl Side {
                 "the size of {name} overflows: {height} rows of {width} bytes at a pitch of {pitch}"
             );
         };
-        let info = PointerInfo::of(pointer)?;
+        let info = PointerInfo::with_mapping(pointer)?;
         info.require_room(call, name, size as usize)?;
-        Ok(Self { name, pointer, info })
+        Ok(Self { name, pointer, size: size as usize, info })
+    }
+
+    /// What tells the side's memory from later memory at the same address. It must be CUDA memory, or
+    /// a graph's.
+    #[cfg(feature = "batch")]
+    #[inline]
+    #[track_caller]
+    pub(crate) fn identity(&mut self, context: &crate::Context, call: &'static str) -> Result<u64> {
+        if self.info.is_unknown() {
+            self.info.find_in_graphs(context, call, self.name, self.size)?;
+            self.require_known(call)?;
+        }
+        // The driver's numbers only rise, so the sum does too when a mapping is replaced.
+        let mut sum = 0u64;
+        self.info.each_piece(call, self.size, |piece| {
+            sum = sum.wrapping_add(piece.buffer_id()?);
+            Ok(())
+        })?;
+        Ok(sum)
     }
 
     /// Refuses plain host memory, and a freed pointer, which looks the same.
     #[track_caller]
-    pub(crate) fn require_cuda_memory(&self, call: &'static str) -> Result<()> {
+    fn require_known(&self, call: &'static str) -> Result<()> {
         let Self { name, pointer, .. } = *self;
         if self.info.location() == Location::Cpu {
             refuse!(

@@ -1,13 +1,15 @@
 //! Copies on bare pointers, which are checked against what they really point to.
 
 use std::ffi::c_void;
+use std::io;
+use std::ops::Range;
 
 use cuda_sys::driver::cuMemcpyAsync;
 
 use super::copy::{CALL, require_apart};
-use super::{MemoryKind, PointerInfo};
+use super::{Location, MemoryKind, PointerInfo};
 use crate::error::refuse;
-use crate::{Result, Status, Stream};
+use crate::{CaptureStatus, Result, Status, Stream};
 
 /// Which side of a copy the caller says is device memory.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,7 +43,7 @@ macro_rules! copies {
         #[track_caller]
         pub unsafe fn $queued(&self, to: *mut c_void, from: *const c_void, size: usize) -> Result<()> {
             self.context().state().check(CALL, "stream")?;
-            check(Direction::$direction, to, from, size)?;
+            check(self, Direction::$direction, to, from, size)?;
             // SAFETY: the caller's promise.
             let copy = move |raw| unsafe { cuMemcpyAsync(to as u64, from as u64, size, raw) };
             self.dispatch_bound(CALL, [], copy)?.check(CALL)
@@ -60,16 +62,39 @@ impl Stream {
         /// allocation are refused. Two host addresses are not, so prefer a directional call.
         copy_raw, copy_raw_async: Any;
     }
+
+    /// Looks for an address that the driver doesn't know among the memory of graphs, if the stream is
+    /// capturing. Outside a capture the driver would take it for the host's.
+    #[cold]
+    #[track_caller]
+    pub(super) fn find_in_capture(
+        &self,
+        info: &mut PointerInfo,
+        call: &'static str,
+        what: &str,
+        size: usize,
+    ) -> Result<()> {
+        if self.capture_status()? == CaptureStatus::None {
+            return Ok(());
+        }
+        info.find_in_graphs(self.context(), call, what, size)
+    }
 }
 
 #[track_caller]
-fn check(direction: Direction, to: *const c_void, from: *const c_void, size: usize) -> Result<()> {
+fn check(
+    stream: &Stream,
+    direction: Direction,
+    to: *const c_void,
+    from: *const c_void,
+    size: usize,
+) -> Result<()> {
     if size == 0 {
         return Ok(());
     }
-    let sides = [
-        ("the destination", to, PointerInfo::of(to)?),
-        ("the source", from, PointerInfo::of(from)?),
+    let mut sides = [
+        ("the destination", to, PointerInfo::with_mapping(to)?),
+        ("the source", from, PointerInfo::with_mapping(from)?),
     ];
     let call = match direction {
         Direction::Upload => "upload",
@@ -80,6 +105,11 @@ fn check(direction: Direction, to: *const c_void, from: *const c_void, size: usi
         require_non_null(call, name, pointer)?;
     }
     if direction != Direction::Any {
+        let (name, _, info) = &mut sides[usize::from(direction == Direction::Download)];
+        if info.location() == Location::Cpu {
+            info.require_room(call, name, size)?;
+            stream.find_in_capture(info, call, name, size)?;
+        }
         let [device, host] =
             if direction == Direction::Upload { sides } else { [sides[1], sides[0]] };
         let ((device_name, device_ptr, device), (host_name, host_ptr, host)) = (device, host);
@@ -132,25 +162,32 @@ pub(super) fn require_non_null(
     Ok(())
 }
 
-/// What an address that CUDA doesn't know really is; then, after a semicolon, the likely slip.
-#[cold]
-pub(super) fn stray(address: u64) -> &'static str {
-    let Ok(maps) = std::fs::read_to_string("/proc/self/maps") else {
-        return "plain host memory or a freed pointer; check for `&ptr` in place of `ptr`, and for an earlier free";
-    };
-    let readable = maps.lines().find_map(|line| {
+/// The range of host memory that holds `address` and can be read, if there is one. Only Linux tells.
+pub(super) fn host_mapping(address: u64) -> io::Result<Option<Range<u64>>> {
+    Ok(std::fs::read_to_string("/proc/self/maps")?.lines().find_map(|line| {
         let (range, permissions) = line.split_once(' ')?;
         let (start, end) = range.split_once('-')?;
         let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
         (range.contains(&address) && permissions.starts_with('r')).then_some(range)
-    });
-    match readable {
-        Some(range) if range.contains(&(&raw const maps as u64)) => {
+    }))
+}
+
+/// What an address that CUDA doesn't know really is; then, after a semicolon, the likely slip.
+#[cold]
+pub(super) fn stray(address: u64) -> &'static str {
+    match host_mapping(address) {
+        Err(_) => {
+            "plain host memory or a freed pointer; check for `&ptr` in place of `ptr`, and for an earlier free"
+        }
+        Ok(Some(range)) if range.contains(&(&raw const address as u64)) => {
             "host memory on this thread's stack; did you pass `&ptr` in place of `ptr`?"
         }
-        Some(_) => {
+        Ok(Some(_)) => {
             "plain host memory; pass the pointer that the device allocation gave, not a host copy or `&ptr`"
         }
-        None => "no live allocation; it has been freed or reset, or lies past an allocation's end",
+        Ok(None) => {
+            "no live allocation; it has been freed or reset, lies past an allocation's end, or is \
+             allocated by a graph that has not been launched"
+        }
     }
 }

@@ -152,7 +152,7 @@ impl<T: Pod> Buffer<T> {
     /// the allocation. `size` is a whole number of elements.
     #[track_caller]
     pub(super) fn narrow(mut self, call: &'static str, offset: u64, size: u64) -> Result<Self> {
-        let info = PointerInfo::of(self.start)?;
+        let info = PointerInfo::with_mapping(self.start)?;
         info.require_room(call, "the handle's range", size.saturating_add(offset) as usize)?;
         Self::require_aligned(call, self.start as u64 + offset)?;
         self.start = self.start.wrapping_byte_add(offset as usize);

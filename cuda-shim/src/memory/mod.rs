@@ -8,6 +8,7 @@ mod copy;
 #[cfg(unix)]
 pub(crate) mod descriptor;
 mod directional;
+mod extent;
 mod fill;
 mod fill_plan;
 mod growing;

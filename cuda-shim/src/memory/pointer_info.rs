@@ -13,6 +13,21 @@ use crate::{Context, Device, Feature, Result, Status, driver};
 /// A bit for each device whose kernels are known to reach pinned memory by its host address.
 static SAME_ADDRESSES: AtomicU64 = AtomicU64::new(0);
 
+static ATTRIBUTES: [CUpointer_attribute; 10] = [
+    CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+    CU_POINTER_ATTRIBUTE_IS_MANAGED,
+    CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+    CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+    CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+    CU_POINTER_ATTRIBUTE_HOST_POINTER,
+    CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+    CU_POINTER_ATTRIBUTE_CONTEXT,
+    CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR,
+    CU_POINTER_ATTRIBUTE_MAPPING_SIZE,
+];
+/// All but the mapping's.
+const USUAL_ATTRIBUTES: u32 = 8;
+
 #[inline]
 fn bit(device: CUdevice) -> u64 {
     1u64.checked_shl(device as u32).unwrap_or(0)
@@ -21,26 +36,43 @@ fn bit(device: CUdevice) -> u64 {
 /// What lies at an address, as of [`PointerInfo::of`].
 #[derive(Clone, Copy, Debug)]
 pub struct PointerInfo {
-    address: u64,
+    pub(super) address: u64,
     memory_type: CUmemorytype,
     managed: u32,
     ordinal: CUdevice,
-    base: u64,
-    size: usize,
+    pub(super) base: u64,
+    pub(super) size: usize,
     host: u64,
     device: u64,
     context: usize,
+    /// Zero, unless the answer is from [`Self::with_mapping`].
+    pub(super) mapping_base: u64,
+    pub(super) mapping_size: usize,
 }
 
 impl PointerInfo {
     /// Asks about any address, which is not followed. Plain host memory is an answer, not an error;
-    /// null and freed pointers get the same answer.
+    /// null and freed pointers get the same answer, as does a graph's memory until it is launched.
     #[doc(alias = "cuPointerGetAttributes")]
     #[inline]
     #[track_caller]
     pub fn of<T>(pointer: *const T) -> Result<Self> {
+        Self::query(pointer as u64, USUAL_ATTRIBUTES)
+    }
+
+    /// [`Self::of`] with the bounds of the address's mapping, which checking a range needs.
+    #[inline]
+    #[track_caller]
+    pub(super) fn with_mapping<T>(pointer: *const T) -> Result<Self> {
+        Self::query(pointer as u64, ATTRIBUTES.len() as u32)
+    }
+
+    /// Asks for the first `count` of the attributes.
+    #[inline]
+    #[track_caller]
+    fn query(address: u64, count: u32) -> Result<Self> {
         let mut info = Self {
-            address: pointer as u64,
+            address,
             memory_type: CUmemorytype(0),
             managed: 0,
             ordinal: 0,
@@ -49,27 +81,19 @@ impl PointerInfo {
             host: 0,
             device: 0,
             context: 0,
+            mapping_base: 0,
+            mapping_size: 0,
         };
-        let status = info.ask();
+        let status = info.ask(count);
         if status != CUDA_SUCCESS || !info.has_device_address() {
-            info.ask_again(status)?;
+            info.ask_again(status, count)?;
         }
         Ok(info)
     }
 
     #[inline]
-    fn ask(&mut self) -> CUresult {
-        static ATTRIBUTES: [CUpointer_attribute; 8] = [
-            CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-            CU_POINTER_ATTRIBUTE_IS_MANAGED,
-            CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-            CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-            CU_POINTER_ATTRIBUTE_RANGE_SIZE,
-            CU_POINTER_ATTRIBUTE_HOST_POINTER,
-            CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
-            CU_POINTER_ATTRIBUTE_CONTEXT,
-        ];
-        let mut values: [*mut c_void; 8] = [
+    fn ask(&mut self, count: u32) -> CUresult {
+        let mut values: [*mut c_void; ATTRIBUTES.len()] = [
             (&raw mut self.memory_type).cast(),
             (&raw mut self.managed).cast(),
             (&raw mut self.ordinal).cast(),
@@ -78,11 +102,13 @@ impl PointerInfo {
             (&raw mut self.host).cast(),
             (&raw mut self.device).cast(),
             (&raw mut self.context).cast(),
+            (&raw mut self.mapping_base).cast(),
+            (&raw mut self.mapping_size).cast(),
         ];
         // SAFETY: each value has its attribute's size, and the driver only reads the attributes.
         unsafe {
             cuPointerGetAttributes(
-                8,
+                count,
                 ATTRIBUTES.as_ptr().cast_mut(),
                 values.as_mut_ptr(),
                 self.address,
@@ -107,11 +133,11 @@ impl PointerInfo {
     /// a current context.
     #[cold]
     #[track_caller]
-    fn ask_again(&mut self, mut status: CUresult) -> Result<()> {
+    fn ask_again(&mut self, mut status: CUresult, count: u32) -> Result<()> {
         const CALL: &str = "cuPointerGetAttributes";
         if status == CUDA_ERROR_NOT_INITIALIZED {
             driver::init()?;
-            status = self.ask();
+            status = self.ask(count);
         }
         status.check(CALL)?;
         if let (Location::Pinned(device), 0) = (self.location(), self.device) {
@@ -121,7 +147,7 @@ impl PointerInfo {
             if !self.has_device_address() {
                 let context = device.primary_context()?;
                 let _scope = context.enter(CALL, "context")?;
-                self.ask().check(CALL)?;
+                self.ask(count).check(CALL)?;
             }
         }
         Ok(())
@@ -172,7 +198,8 @@ impl PointerInfo {
     pub fn is_accessible_from(&self, device: Device) -> Result<bool> {
         match self.location().device() {
             None => device.supports(Feature::PageableMemoryAccess),
-            Some(home) if home == device => Ok(true),
+            // Only a mapping, which has no context, can be closed to its own device.
+            Some(home) if home == device && (self.has_context() || self.managed != 0) => Ok(true),
             Some(_) => {
                 Ok(self.access(&device.primary_context()?)?
                     != CU_POINTER_ATTRIBUTE_ACCESS_FLAG_NONE)
@@ -199,6 +226,10 @@ impl PointerInfo {
     #[cfg(feature = "batch")]
     #[track_caller]
     pub(crate) fn buffer_id(&self) -> Result<u64> {
+        // A graph's memory that is yet to be allocated has no number.
+        if self.base == 0 {
+            return Ok(0);
+        }
         let mut id = 0u64;
         let value = (&raw mut id).cast();
         // SAFETY: the value has the attribute's size.
@@ -209,6 +240,7 @@ impl PointerInfo {
     }
 
     /// Whether the driver knows a context for the memory.
+    #[inline]
     pub(super) fn has_context(&self) -> bool {
         self.context != 0
     }
@@ -228,7 +260,8 @@ impl PointerInfo {
 
     #[track_caller]
     pub(super) fn is_read_only(&self, context: &Context) -> Result<bool> {
-        Ok(self.access(context)? == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ)
+        // The driver can't be asked about a graph's memory that is yet to be allocated.
+        Ok(self.base != 0 && self.access(context)? == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ)
     }
 
     #[track_caller]
@@ -245,25 +278,8 @@ impl PointerInfo {
         }
     }
 
-    /// Refuses `size` bytes at the address if they would run past the allocation's end.
-    #[track_caller]
-    pub(super) fn require_room(&self, call: &'static str, what: &str, size: usize) -> Result<()> {
-        let Self { address, base, size: whole, .. } = *self;
-        let Some(offset) =
-            address.checked_sub(base).filter(|&offset| base != 0 && offset <= whole as u64)
-        else {
-            return Ok(());
-        };
-        let left = whole - offset as usize;
-        if size > left {
-            refuse!(
-                InvalidArgument,
-                call,
-                "{what} runs past the end: {size} bytes at {address:#x}, where {left} are left of {whole} bytes of {}; \
-                 check the size, and that an offset is in the right unit",
-                self.location()
-            );
-        }
-        Ok(())
+    /// Describes memory that a graph will allocate on `device`, whose bounds the driver doesn't tell.
+    pub(super) fn assume_on(&mut self, device: Device) {
+        (self.memory_type, self.ordinal) = (CU_MEMORYTYPE_DEVICE, device.raw());
     }
 }

@@ -81,7 +81,7 @@ impl<T: Pod> Buffer<T> {
     #[track_caller]
     pub unsafe fn from_raw_parts(parts: RawParts<T>) -> Result<Self> {
         const CALL: &str = "from_raw_parts";
-        let RawParts { start, len, allocator, context, read_only } = parts;
+        let RawParts { start, len, allocator, context, mut read_only } = parts;
         if allocator == Allocator::Virtual {
             refuse!(
                 InvalidArgument,
@@ -99,7 +99,12 @@ impl<T: Pod> Buffer<T> {
             // SAFETY: there is no memory.
             return Ok(unsafe { Self::own(&context, 0, len, allocator, expected) });
         }
-        let info = Self::describe(CALL, start, len)?;
+        let mut info = Self::describe(CALL, start, len)?;
+        let size = len * size_of::<T>();
+        if info.is_unknown() && allocator == Allocator::Foreign {
+            info.find_in_graphs(&context, CALL, "the range", size)?;
+        }
+        require_known(CALL, &info)?;
         let (found, base) = (info.location(), info.base().map_or(0, |base| base as u64));
         if allocator != Allocator::Foreign && found.kind() != expected.kind() {
             refuse!(
@@ -115,7 +120,10 @@ impl<T: Pod> Buffer<T> {
                 "{start:p} is inside the allocation at {base:#x}; only a whole one can be adopted"
             );
         }
-        let read_only = read_only || info.is_read_only(&context)?;
+        info.each_piece(CALL, size, |piece| {
+            read_only = read_only || piece.is_read_only(&context)?;
+            Ok(())
+        })?;
         // SAFETY: the caller's promise. An IPC mapping is closed by its base.
         let mut buffer = unsafe { Self::own(&context, base, len, allocator, found) };
         buffer.start = info.host_ptr().map_or(start, |host| host.cast());
@@ -131,16 +139,33 @@ impl<T: Pod> Buffer<T> {
     /// Borrows CUDA memory of any kind. Its location and context are found from the pointer, and
     /// the range is checked. Plain host memory needs no buffer, and is refused.
     ///
+    /// Mapped memory may span mappings and reservations that lie side by side. Memory that a graph
+    /// allocates can be borrowed during its capture. The driver doesn't tell its device then, so if
+    /// several are in use, its context must be current.
+    ///
     /// # Safety
     /// The elements outlive the buffer and its work, and are initialised if the host can reach
     /// them. Nobody writes them while the buffer is read, or uses them while it is written. Their
     /// context is as for [`Context::borrow_raw`].
     #[track_caller]
     pub unsafe fn borrow_raw(start: *mut T, len: usize) -> Result<Self> {
-        let info = Self::describe("borrow_raw", start, len)?;
+        const CALL: &str = "borrow_raw";
+        let mut info = Self::describe(CALL, start, len)?;
         // SAFETY: the caller's promise.
         unsafe {
-            Self::from_raw_parts(RawParts::new(start, len, Allocator::Foreign, info.context()?))
+            let mut of_graph = None;
+            if info.is_unknown()
+                && let Some(context) = PointerInfo::likely_context()?
+            {
+                info.find_in_graphs(&context, CALL, "the range", len * size_of::<T>())?;
+                of_graph = Some(context);
+            }
+            require_known(CALL, &info)?;
+            let context = match of_graph {
+                Some(context) => context,
+                None => info.context()?,
+            };
+            Self::from_raw_parts(RawParts::new(start, len, Allocator::Foreign, context))
         }
     }
 
@@ -189,16 +214,18 @@ impl<T: Pod> Buffer<T> {
     fn describe(call: &'static str, start: *mut T, len: usize) -> Result<PointerInfo> {
         let size = Self::size_of(call, len)?;
         Self::require_aligned(call, start as u64)?;
-        let info = PointerInfo::of(start)?;
-        if info.location() == Location::Cpu {
-            refuse!(
-                InvalidArgument,
-                call,
-                "{start:p} is not CUDA memory: it is {}",
-                super::directional::stray(start as u64)
-            );
-        }
+        let info = PointerInfo::with_mapping(start)?;
         info.require_room(call, "the range", size)?;
         Ok(info)
     }
+}
+
+#[track_caller]
+fn require_known(call: &'static str, info: &PointerInfo) -> Result<()> {
+    let address = info.address;
+    if info.location() == Location::Cpu {
+        let really = super::directional::stray(address);
+        refuse!(InvalidArgument, call, "{address:#x} is not CUDA memory: it is {really}");
+    }
+    Ok(())
 }
