@@ -1880,14 +1880,15 @@ int cushim_pool_export_fd(const cushim_pool *pool,
                           int *out);
 
 /// Imports another process's pool. It serves `cushim_buffer_import_pooled`, and can't allocate, be trimmed
-/// or tell its usage. The descriptor stays yours, and may be closed at once. Windows gives
-/// `CUSHIM_ERROR_UNSUPPORTED`.
+/// or tell its usage. The descriptor stays yours, and may be closed at once. A pool that is imported already
+/// is refused. Windows gives `CUSHIM_ERROR_UNSUPPORTED`.
 int cushim_pool_import_fd(const cushim_context *context,
                           int fd,
                           cushim_pool **out);
 
 /// A handle with which another process imports this buffer, whose pool has been exported. The processes
-/// order their work on the memory after its allocation, and every import is destroyed before this buffer.
+/// order their work on the memory after its allocation, and every import is destroyed before this buffer
+/// and its pool.
 int cushim_buffer_export_pooled(const cushim_buffer *buffer,
                                 cushim_ipc_pool_memory *out);
 

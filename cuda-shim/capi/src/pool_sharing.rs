@@ -59,8 +59,8 @@ pub extern "C" fn cushim_pool_export_fd(pool: Option<&cushim_pool>, out: Out<c_i
 }
 
 /// Imports another process's pool. It serves `cushim_buffer_import_pooled`, and can't allocate, be trimmed
-/// or tell its usage. The descriptor stays yours, and may be closed at once. Windows gives
-/// `CUSHIM_ERROR_UNSUPPORTED`.
+/// or tell its usage. The descriptor stays yours, and may be closed at once. A pool that is imported already
+/// is refused. Windows gives `CUSHIM_ERROR_UNSUPPORTED`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cushim_pool_import_fd(
     context: Option<&cushim_context>,
@@ -75,7 +75,8 @@ pub unsafe extern "C" fn cushim_pool_import_fd(
 }
 
 /// A handle with which another process imports this buffer, whose pool has been exported. The processes
-/// order their work on the memory after its allocation, and every import is destroyed before this buffer.
+/// order their work on the memory after its allocation, and every import is destroyed before this buffer
+/// and its pool.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cushim_buffer_export_pooled(
     buffer: Option<&cushim_buffer>,

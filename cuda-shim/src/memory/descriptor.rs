@@ -45,8 +45,14 @@ pub(crate) fn import(
     fd: BorrowedFd<'_>,
     import: impl FnOnce(*mut c_void, CUmemAllocationHandleType) -> CUresult,
 ) -> Result<()> {
+    // The driver takes the number as a pointer, and standard input's would be null. A copy has a higher one.
+    let copy = match (fd.as_raw_fd() == 0).then(|| fd.try_clone_to_owned()).transpose() {
+        Ok(copy) => copy,
+        Err(error) => refuse!(Io, call, "can't open a file descriptor: {error}"),
+    };
     let fd = fd.as_raw_fd();
-    let as_pointer = ptr::without_provenance_mut(fd as usize);
+    let as_pointer =
+        ptr::without_provenance_mut(copy.as_ref().map_or(fd, AsRawFd::as_raw_fd) as usize);
     match import(as_pointer, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR).check(call) {
         Err(error) if !error.is_fatal() && !error.is(CUDA_ERROR_OUT_OF_MEMORY) => {
             Err(error.because(format_args!(

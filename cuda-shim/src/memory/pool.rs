@@ -69,7 +69,7 @@ impl Pool {
         }
     }
 
-    fn assemble(owner: Owner) -> Self {
+    pub(super) fn assemble(owner: Owner) -> Self {
         Self { owner: Arc::new(owner) }
     }
 
@@ -93,6 +93,7 @@ impl Pool {
                 (&raw mut bytes).cast()
             ))
         }
+        .map_err(|error| self.explain(error))
     }
 
     /// Gives unused memory back to the device, keeping at least `keep` bytes.
@@ -101,7 +102,7 @@ impl Pool {
     pub fn trim(&self, keep: usize) -> Result<()> {
         let _scope = self.context().enter("cuMemPoolTrimTo", "pool")?;
         // SAFETY: the pool is alive.
-        unsafe { call!(cuMemPoolTrimTo(self.raw(), keep)) }
+        unsafe { call!(cuMemPoolTrimTo(self.raw(), keep)) }.map_err(|error| self.explain(error))
     }
 
     /// How much memory the pool holds.
@@ -130,7 +131,8 @@ impl Pool {
         let _scope = self.context().enter("cuMemPoolGetAttribute", "pool")?;
         let mut value = 0u64;
         // SAFETY: the pool is alive, and every attribute asked for here has 64 bits.
-        unsafe { call!(cuMemPoolGetAttribute(self.raw(), attribute, (&raw mut value).cast())) }?;
+        unsafe { call!(cuMemPoolGetAttribute(self.raw(), attribute, (&raw mut value).cast())) }
+            .map_err(|error| self.explain(error))?;
         Ok(value)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 #[cfg(unix)]
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytemuck::{Pod, Zeroable};
 use cuda_sys::driver::*;
@@ -14,7 +14,7 @@ use super::descriptor;
 use super::{Allocator, Buffer, Location, PointerInfo, Pool};
 use crate::error::{call, refuse};
 use crate::handle::{Kind, Owner};
-use crate::{Context, Feature, Result, process};
+use crate::{Context, Error, Feature, Result, process};
 
 /// How to create a pool. See [`Pool::with_options`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,36 +51,28 @@ unsafe impl Zeroable for IpcPoolMemory {}
 // SAFETY: as above.
 unsafe impl Pod for IpcPoolMemory {}
 
-/// The imports that have not been freed: each one's pool, and the driver's data for it.
-static IMPORTS: Mutex<BTreeSet<(u64, [u8; 64])>> = Mutex::new(BTreeSet::new());
+/// An imported pool's handle, and the driver's data if the import is of one of its buffers.
+type Key = (u64, Option<[u8; 64]>);
 
-/// An entry of [`IMPORTS`]. It holds the pool, which the driver won't destroy before its imports.
-struct Import {
-    pool: Arc<Owner>,
-    data: [u8; 64],
+/// The imports that have not been released. The driver gives a second import the first one's handle, and
+/// the first release ends both.
+fn imports() -> MutexGuard<'static, BTreeSet<Key>> {
+    static IMPORTS: Mutex<BTreeSet<Key>> = Mutex::new(BTreeSet::new());
+    IMPORTS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Import {
-    #[track_caller]
-    fn claim(call: &'static str, pool: &Pool, data: [u8; 64]) -> Result<Self> {
-        if !IMPORTS.lock().unwrap_or_else(PoisonError::into_inner).insert((pool.owner.raw(), data))
-        {
-            refuse!(
-                InvalidArgument,
-                call,
-                "this buffer's allocation is imported already; use that import, or drop it first"
-            );
-        }
-        Ok(Self { pool: Arc::clone(&pool.owner), data })
-    }
+/// An entry of [`imports`], which the import's owner keeps until the release.
+struct Import {
+    key: Key,
+    /// A buffer's pool, which the driver won't destroy before it.
+    _pool: Option<Arc<Owner>>,
 }
 
 impl Drop for Import {
     fn drop(&mut self) {
         // In a forked child, a thread that no longer exists may hold the lock.
         if !process::is_forked() {
-            let mut imports = IMPORTS.lock().unwrap_or_else(PoisonError::into_inner);
-            imports.remove(&(self.pool.raw(), self.data));
+            imports().remove(&self.key);
         }
     }
 }
@@ -127,10 +119,12 @@ impl Pool {
     }
 
     /// Imports another process's pool. It serves [`Buffer::import_pooled`], and can't allocate, be
-    /// trimmed or tell its usage. The descriptor stays the caller's, and may be closed at once.
+    /// trimmed or tell its usage. The descriptor stays the caller's, and may be closed at once. A pool that
+    /// is imported already is refused, since the driver would end both imports with the first drop.
     ///
     /// # Safety
-    /// `fd` is from [`Self::export_fd`] or the driver's call beneath it.
+    /// `fd` is from [`Self::export_fd`] or the driver's call beneath it. No other code in this
+    /// process has imported the pool.
     #[cfg(unix)]
     #[doc(alias = "cuMemPoolImportFromShareableHandle")]
     #[track_caller]
@@ -139,14 +133,35 @@ impl Pool {
         let fd = fd.as_fd();
         let _scope = context.enter(CALL, "context")?;
         context.device().require(Feature::PoolSharing, CALL)?;
-        let mut raw = ptr::null_mut();
-        // SAFETY: the caller's promise. The pointer is to a local, and the new handle is ours alone.
-        unsafe {
-            descriptor::import(CALL, "pool memory", fd, |fd, kind| {
-                cuMemPoolImportFromShareableHandle(&mut raw, fd, kind, 0)
-            })?;
-            Ok(Self::from_raw(context, raw))
+        // With the lock held, an earlier import that is released meanwhile is still found.
+        let (mut raw, mut imports) = (ptr::null_mut(), imports());
+        // SAFETY: the caller's promise, and the pointer is to a local.
+        descriptor::import(CALL, "pool memory", fd, |fd, kind| unsafe {
+            cuMemPoolImportFromShareableHandle(&mut raw, fd, kind, 0)
+        })?;
+        let key = (raw as u64, None);
+        if !imports.insert(key) {
+            refuse!(
+                InvalidArgument,
+                CALL,
+                "this pool is imported already; use that import, or first drop it and its buffers"
+            );
         }
+        drop(imports);
+        // SAFETY: the pool is alive, and this is its only import.
+        let owner = unsafe { Owner::new(context, Kind::Pool, raw as u64) };
+        Ok(Self::assemble(owner.outlived_by(Arc::new(Import { key, _pool: None }))))
+    }
+
+    /// Names the cause if the driver refused a call because the pool is an import.
+    #[cold]
+    pub(super) fn explain(&self, error: Error) -> Error {
+        if !error.is(CUDA_ERROR_INVALID_VALUE) || !imports().contains(&(self.owner.raw(), None)) {
+            return error;
+        }
+        error.because(
+            "an imported pool only imports buffers; allocate, trim and ask in the process that exported it",
+        )
     }
 }
 
@@ -156,7 +171,7 @@ impl<T: Pod> Buffer<T> {
     ///
     /// # Safety
     /// The processes order their work on the memory, after its allocation here. Every import has been
-    /// freed before this buffer is.
+    /// freed before this buffer is, and before its pool is dropped.
     #[doc(alias = "cuMemPoolExportPointer")]
     #[track_caller]
     pub unsafe fn export_pooled(&self) -> Result<IpcPoolMemory> {
@@ -194,7 +209,15 @@ impl<T: Pod> Buffer<T> {
         let _scope = context.enter_to_allocate(CALL)?;
         context.device().require(Feature::PoolSharing, CALL)?;
         Self::require_whole_elements(CALL, memory.size)?;
-        let import = Arc::new(Import::claim(CALL, pool, memory.data)?);
+        let key = (pool.owner.raw(), Some(memory.data));
+        if !imports().insert(key) {
+            refuse!(
+                InvalidArgument,
+                CALL,
+                "this buffer's allocation is imported already; use that import, or drop it first"
+            );
+        }
+        let import = Arc::new(Import { key, _pool: Some(Arc::clone(&pool.owner)) });
         let (mut data, mut base) = (CUmemPoolPtrExportData { reserved: memory.data }, 0);
         // SAFETY: the caller's promise. The pointers are to locals, and the import is ours to free.
         let whole = unsafe {

@@ -179,7 +179,7 @@ impl Stream {
                 Ok(address) => return Ok((address, None)),
                 // Some other context has been reset, and is still current.
                 Err(Failure { status: CUDA_ERROR_CONTEXT_IS_DESTROYED, .. }) => {}
-                Err(failure) => return Err(self.cannot_allocate(failure, size)),
+                Err(failure) => return Err(self.cannot_allocate(failure, pool, size)),
             }
         }
         slow_path(move || {
@@ -192,7 +192,7 @@ impl Stream {
                 let captured = CapturedMemory::to_allocate_on(self)?;
                 match self.allocate_now(pool, size) {
                     Ok(address) => Ok((address, captured)),
-                    Err(failure) => Err(self.cannot_allocate(failure, size)),
+                    Err(failure) => Err(self.cannot_allocate(failure, pool, size)),
                 }
             }
         })
@@ -217,8 +217,11 @@ impl Stream {
 
     #[cold]
     #[track_caller]
-    fn cannot_allocate(&self, failure: Failure, size: usize) -> Error {
-        let (error, device) = (failure.into(), self.context().device());
+    fn cannot_allocate(&self, failure: Failure, pool: Option<&Pool>, size: usize) -> Error {
+        let (mut error, device) = (failure.into(), self.context().device());
+        if let Some(pool) = pool {
+            error = pool.explain(error);
+        }
         match device.supports(Feature::Pools) {
             Ok(false) => device.require(Feature::Pools, CALL).err().unwrap_or(error),
             _ => out_of_memory(error, size, device),
