@@ -75,6 +75,12 @@ mod setups {
         fake_with(|config| config.devices.clear())
     }
 
+    pub fn no_virtual_memory() -> Process {
+        fake_with(|config| {
+            (config.devices[0].virtual_memory, config.devices[0].sharing) = (false, false);
+        })
+    }
+
     pub fn old_machine() -> Process {
         fake_with(|config| {
             config.driver_version = 12000;

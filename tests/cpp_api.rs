@@ -29,12 +29,15 @@ extern "C" fn cpp_test_ptx() -> *const c_char {
 
 /// How to run the tests of one file.
 fn process_for(file: &str) -> runner::Process {
-    let fake = (file == "two_devices").then(|| {
-        let mut config = cuda_fake::Config::default();
-        config.devices.push(Default::default());
-        config
-    });
-    runner::Process { fake, ..Default::default() }
+    let mut config = cuda_fake::Config::default();
+    match file {
+        "two_devices" => config.devices.push(Default::default()),
+        "no_virtual_memory" => {
+            (config.devices[0].virtual_memory, config.devices[0].sharing) = (false, false);
+        }
+        _ => return runner::Process::default(),
+    }
+    runner::Process { fake: Some(config), ..Default::default() }
 }
 
 macro_rules! cpp_test {

@@ -174,3 +174,25 @@ TEST_IN(old_machine, old_machine_says_what_it_lacks_and_still_launches) {
     OK(cushim_batch_destroy(batch) | cushim_kernel_destroy(untyped) | cushim_buffer_destroy(data));
     gpu_close(&g);
 }
+
+TEST_IN(no_virtual_memory, missing_virtual_memory_and_sharing_are_told_beforehand_and_named) {
+    const int features[] = {CUSHIM_FEATURE_VIRTUAL_MEMORY, CUSHIM_FEATURE_MEMORY_SHARING, CUSHIM_FEATURE_POOL_SHARING};
+    gpu g = gpu_open(0);
+    cushim_pool_options options = CUSHIM_INIT(cushim_pool_options);
+    cushim_reservation *range;
+    cushim_physical_memory *memory;
+    cushim_growing_buffer *cache;
+    cushim_pool *pool;
+    options.shareable = 1;
+    for (size_t i = 0; i < LENGTH(features); i++) {
+        bool has = true;
+        OK(cushim_device_supports(0, features[i], &has));
+        EXPECT(!has);
+    }
+    FAILS(CUSHIM_ERROR_UNSUPPORTED, "virtual memory", cushim_reservation_create(g.context, 1, &range));
+    FAILS(CUSHIM_ERROR_UNSUPPORTED, "virtual memory", cushim_physical_memory_create(g.context, 1, &memory));
+    FAILS(CUSHIM_ERROR_UNSUPPORTED, "virtual memory", cushim_growing_buffer_create(g.context, 1, &cache));
+    FAILS(CUSHIM_ERROR_UNSUPPORTED, "sharing memory", cushim_physical_memory_import_fd(g.context, 0, 1, &memory));
+    FAILS(CUSHIM_ERROR_UNSUPPORTED, "sharing pools", cushim_pool_with_options(g.context, &options, &pool));
+    gpu_close(&g);
+}

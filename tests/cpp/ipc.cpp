@@ -1,19 +1,13 @@
 // Sharing memory and events with another process.
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
+#include "../c/two_processes.h"
 #include "test.hpp"
 
 namespace {
 
 struct handles {
-    cushim_ipc_memory memory;
-    cushim_ipc_event event;
+    cushim::ipc_range memory;
+    cushim::ipc_bytes event;
 };
-
-/// This process's end of the socket between the two.
-int other_process = -1;
 
 void export_and_wait() {
     gpu g;
@@ -21,11 +15,12 @@ void export_and_wait() {
     cushim::event added(g.context, cushim::event_options().interprocess());
     g.add.launch(g.stream, {1, 2}, data.ptr(), 10, 2);
     added.record(g.stream);
-    const handles shared{data.export_ipc(), added.export_ipc()};
+    const handles shared{cushim::to_driver_bytes(data.export_ipc()),
+                         cushim::to_driver_bytes(added.export_ipc())};
+    EXPECT(shared.memory.offset == 0 && shared.memory.size == 8);
     EXPECT(write(other_process, &shared, sizeof shared) == sizeof shared);
     g.stream.synchronize();
-    char nothing;
-    EXPECT(read(other_process, &nothing, 1) == 0);
+    EXPECT(importer_has_finished());
     EXPECT(g.read(data) == list{111, 112});
 }
 
@@ -33,25 +28,65 @@ void import_and_add() {
     handles shared{};
     EXPECT(recv(other_process, &shared, sizeof shared, MSG_WAITALL) == sizeof shared);
     gpu g;
-    ints data = ints::open_ipc(g.context, shared.memory);
-    auto added = cushim::event::open_ipc(g.context, shared.event);
+    ints data = ints::open_ipc(g.context, cushim::ipc_memory_from_driver_bytes(shared.memory));
+    auto added = cushim::event::open_ipc(g.context, cushim::ipc_event_from_driver_bytes(shared.event));
     g.stream.wait(added);
     g.add.launch(g.stream, {1, 2}, data.ptr(), 100, 2);
     EXPECT(data.allocator() == cushim::allocator::ipc && g.read(data) == list{111, 112});
 }
 
+cushim::mapping map_alone(cushim::physical_memory_ref memory) {
+    return cushim::reservation(memory.context(), memory.size()).map(0, memory, cushim::access::read_write);
+}
+
+void export_memory_and_pool() {
+    gpu g;
+    cushim::physical_memory memory(g.context, 4, cushim::physical_memory_options().shareable());
+    const cushim::mapping mapping = map_alone(memory);
+    ints mapped = ints::borrow(static_cast<int *>(mapping.ptr()), 1);
+    g.stream.fill(mapped, 1);
+    size_t size = memory.size();
+    EXPECT(send_descriptor(memory.export_fd(), &size, sizeof size));
+
+    cushim::pool pool(g.context, cushim::pool_options().shareable());
+    const int fd = pool.export_fd();
+    ints pooled = ints::pooled_in(pool, g.stream, 1);
+    g.stream.fill(pooled, 2);
+    cushim_ipc_pool_memory handle = pooled.export_pooled();
+    EXPECT(send_descriptor(fd, &handle, sizeof handle) && importer_has_finished());
+    EXPECT(g.read(mapped) == list{11} && g.read(pooled) == list{22});
+}
+
+void import_memory_and_pool() {
+    gpu g;
+    size_t size = 0;
+    cushim_ipc_pool_memory handle{};
+    const int memory = receive_descriptor(&size, sizeof size), pool = receive_descriptor(&handle, sizeof handle);
+    const cushim::mapping mapping = map_alone(cushim::physical_memory::import_fd(g.context, memory, size));
+    ints pooled = ints::import_pooled(cushim::pool::import_fd(g.context, pool), handle);
+    EXPECT(close(memory) == 0 && close(pool) == 0 && pooled.allocator() == cushim::allocator::imported_pool);
+    g.add.launch(g.stream, {1, 1}, static_cast<int *>(mapping.ptr()), 10, 1);
+    g.add.launch(g.stream, {1, 1}, pooled.ptr(), 20, 1);
+    g.stream.synchronize();
+}
+
 }  // namespace
 
 TEST(another_process_works_on_shared_memory_after_a_shared_event) {
-    int ends[2], status = -1;
-    EXPECT(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
-    const pid_t exporter = fork();
-    other_process = ends[exporter == 0];
-    close(ends[exporter != 0]);
-    if (exporter == 0) _exit(run_test(export_and_wait));
-    import_and_add();
-    close(other_process);
-    EXPECT(waitpid(exporter, &status, 0) == exporter && status == 0);
+    EXPECT(two_processes([] { return run_test(export_and_wait); }, [] { return run_test(import_and_add); }));
+}
+
+TEST(two_processes_share_physical_memory_and_a_pool) {
+    EXPECT(two_processes([] { return run_test(export_memory_and_pool); },
+                         [] { return run_test(import_memory_and_pool); }));
+}
+
+TEST(trapped_export_gives_no_descriptor) {
+    gpu g;
+    cushim::pool pool(g.context);
+    cushim::error_trap trap;
+    EXPECT(pool.export_fd() == -1);
+    EXPECT(trap.failure() && std::strstr(trap.failure()->message(), "shareable option"));
 }
 
 TEST(only_device_memory_and_interprocess_events_are_exported) {

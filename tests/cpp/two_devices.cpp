@@ -29,3 +29,13 @@ TEST(pool_grants_and_withdraws_a_peers_access) {
     pool.set_access(here.device(), cushim::access::none);
     EXPECT(!reaches(0, memory));
 }
+
+TEST(growing_buffer_grants_a_peer_access) {
+    auto here = cushim::device(0).primary_context(), there = cushim::device(1).primary_context();
+    cushim::growing_buffer<int> cache(there, 1);
+    cache.resize(1);
+    const cushim::pointer_info info(cache.ptr());
+    EXPECT(!info.is_accessible_from(here.device()));
+    cache.set_access(here.device(), cushim::access::read_write);
+    EXPECT(info.is_accessible_from(here.device()));
+}

@@ -17,6 +17,7 @@ mod own_fake;
 mod releases;
 mod stream_ordered;
 mod two_devices;
+mod virtual_memory;
 
 /// Runs `test` in its own process, on a fake that `change` has set up.
 fn on_fake(

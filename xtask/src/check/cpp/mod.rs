@@ -80,7 +80,11 @@ fn tests(sh: &Shell, compiler: &Path, flags: &[&str], prefix: &Path) -> Result<(
         if file != "runner" && !test.is_match(&text) {
             continue;
         }
-        let devices = if file == "two_devices" { "2" } else { "1" };
+        let devices = match file.to_str() {
+            Some("two_devices") => "2",
+            Some("no_virtual_memory") => "virtual_memory=0,sharing=0",
+            _ => "1",
+        };
         names.extend(test.captures_iter(&text).map(|found| (found[1].to_owned(), devices)));
         let object = dir.join(file).with_extension("o");
         let off = if is_nvcc { "-Xcompiler=-fno-exceptions" } else { "-fno-exceptions" };

@@ -1,0 +1,76 @@
+/* Two processes and a socket between them, for the C and the C++ tests. */
+#ifndef TWO_PROCESSES_H
+#define TWO_PROCESSES_H
+
+#include <stdbool.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* This process's end of the socket. */
+static int other_process = -1;
+
+/* Forks, so no CUDA call may come before it. `exporter` runs in the child, and `importer` here. Gives
+ * whether both gave 0. */
+static inline bool two_processes(int (*exporter)(void), int (*importer)(void)) {
+    int ends[2], status = -1;
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0) return false;
+    const pid_t child = fork();
+    other_process = ends[child == 0];
+    close(ends[child != 0]);
+    if (child == 0) _exit(exporter());
+    const int failed = importer();
+    close(other_process);
+    return waitpid(child, &status, 0) == child && status == 0 && !failed;
+}
+
+/* Waits until the importer has finished. */
+static inline bool importer_has_finished(void) {
+    char nothing;
+    return read(other_process, &nothing, 1) == 0;
+}
+
+/* A message of some bytes and one file descriptor. */
+struct envelope {
+    struct msghdr message;
+    struct iovec bytes;
+    union {
+        size_t alignment;
+        char room[CMSG_SPACE(sizeof(int))];
+    } control;
+};
+
+static inline void address_envelope(struct envelope *it, void *data, size_t size) {
+    memset(it, 0, sizeof *it);
+    it->bytes.iov_base = data;
+    it->bytes.iov_len = size;
+    it->message.msg_iov = &it->bytes;
+    it->message.msg_iovlen = 1;
+    it->message.msg_control = it->control.room;
+    it->message.msg_controllen = sizeof it->control.room;
+}
+
+/* Sends `fd` and `size` bytes to the other process, and closes `fd` here. */
+static inline bool send_descriptor(int fd, void *data, size_t size) {
+    struct envelope it;
+    address_envelope(&it, data, size);
+    struct cmsghdr *header = CMSG_FIRSTHDR(&it.message);
+    header->cmsg_level = SOL_SOCKET;
+    header->cmsg_type = SCM_RIGHTS;
+    header->cmsg_len = CMSG_LEN(sizeof fd);
+    memcpy(CMSG_DATA(header), &fd, sizeof fd);
+    return sendmsg(other_process, &it.message, 0) == (ssize_t)size && close(fd) == 0;
+}
+
+/* Receives what `send_descriptor` sent, and gives the descriptor or -1. */
+static inline int receive_descriptor(void *data, size_t size) {
+    struct envelope it;
+    int fd = -1;
+    address_envelope(&it, data, size);
+    if (recvmsg(other_process, &it.message, MSG_WAITALL) == (ssize_t)size && CMSG_FIRSTHDR(&it.message))
+        memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&it.message)), sizeof fd);
+    return fd;
+}
+
+#endif
