@@ -1,51 +1,41 @@
-/* Reserves addresses, maps two pieces of memory side by side, and runs a kernel across the seam.
- * The shim does not wrap these calls, so they come from CUSHIM_DRIVER_SYMBOL. That needs the
- * toolkit's cuda.h, of any version, and no -lcuda.
+/* A pool of scratch memory as ggml keeps one: a stack that grows, and never moves what it has handed out.
  * Usage: virtual_memory [kernels.ptx] */
-#include <cuda.h>
 #include <cuda_shim.h>
 
-static struct {
-    CUSHIM_DRIVER_POINTER(cuMemGetAllocationGranularity) cuMemGetAllocationGranularity;
-    CUSHIM_DRIVER_POINTER(cuMemAddressReserve) cuMemAddressReserve;
-    CUSHIM_DRIVER_POINTER(cuMemAddressFree) cuMemAddressFree;
-    CUSHIM_DRIVER_POINTER(cuMemCreate) cuMemCreate;
-    CUSHIM_DRIVER_POINTER(cuMemRelease) cuMemRelease;
-    CUSHIM_DRIVER_POINTER(cuMemMap) cuMemMap;
-    CUSHIM_DRIVER_POINTER(cuMemUnmap) cuMemUnmap;
-    CUSHIM_DRIVER_POINTER(cuMemSetAccess) cuMemSetAccess;
-} driver;
-#define LOOK_UP(name) CUSHIM_TRY(CUSHIM_DRIVER_SYMBOL(name, &driver.name))
-
 static cushim_context *context;
-static cushim_context_guard *current;
 static cushim_stream *stream;
 static cushim_module *module;
 static cushim_kernel *add;
-static CUdeviceptr start;
-static CUmemGenericAllocationHandle pieces[2];
-static size_t piece_size, created, mapped;
+static cushim_growing_buffer *pool;
 
-static int map(void) {
-    LOOK_UP(cuMemGetAllocationGranularity);
-    LOOK_UP(cuMemAddressReserve);
-    LOOK_UP(cuMemAddressFree);
-    LOOK_UP(cuMemCreate);
-    LOOK_UP(cuMemRelease);
-    LOOK_UP(cuMemMap);
-    LOOK_UP(cuMemUnmap);
-    LOOK_UP(cuMemSetAccess);
-    const CUmemLocation device = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = cushim_context_device(context)};
-    const CUmemAllocationProp kind = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = device};
-    const CUmemAccessDesc rights = {.location = device, .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    CUSHIM_TRY(cushim_context_push(context, &current));
-    CUSHIM_TRY_DRIVER(driver.cuMemGetAllocationGranularity(&piece_size, &kind, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
-    CUSHIM_TRY_DRIVER(driver.cuMemAddressReserve(&start, 2 * piece_size, 0, 0, 0));
-    for (; created < 2; created++)
-        CUSHIM_TRY_DRIVER(driver.cuMemCreate(&pieces[created], piece_size, &kind, 0));
-    for (; mapped < 2; mapped++)
-        CUSHIM_TRY_DRIVER(driver.cuMemMap(start + mapped * piece_size, piece_size, 0, pieces[mapped], 0));
-    CUSHIM_TRY_DRIVER(driver.cuMemSetAccess(start, 2 * piece_size, &rights, 1));
+static size_t pool_used(void) { return cushim_buffer_len(cushim_growing_buffer_as_buffer(pool)); }
+
+/* Takes `size` bytes from the top. It calls the driver only if the pool has never been so full. */
+static int pool_take(size_t size, void **out) {
+    const size_t used = pool_used(), alignment = 256;
+    CUSHIM_TRY(cushim_growing_buffer_resize(pool, used + (size + alignment - 1) / alignment * alignment));
+    *out = (char *)cushim_buffer_ptr(cushim_growing_buffer_as_buffer(pool)) + used;
+    return 0;
+}
+
+/* Gives back `block` and all that was taken after it. Later work on the same stream may reuse it at once. */
+static int pool_give_back(void *block) {
+    char *start = cushim_buffer_ptr(cushim_growing_buffer_as_buffer(pool));
+    return cushim_growing_buffer_resize(pool, (size_t)((char *)block - start));
+}
+
+/* Adds 10 to `*total` by way of `n` numbers of scratch memory. */
+static int step(int *total, unsigned n) {
+    void *block;
+    const int zero = 0, ten = 10;
+    CUSHIM_TRY(pool_take(n * sizeof(int), &block));
+    int *scratch = block, *last = scratch + n - 1;
+    cushim_launch_config config = cushim_launch_config_for_elements(n, 256);
+    CUSHIM_TRY(cushim_stream_fill_raw_async(stream, scratch, n * sizeof(int), &zero, sizeof zero));
+    CUSHIM_TRY(cushim_stream_copy_raw_async(stream, last, total, sizeof(int)));
+    CUSHIM_TRY(CUSHIM_LAUNCH(add, stream, &config, scratch, ten, n));
+    CUSHIM_TRY(cushim_stream_copy_raw_async(stream, total, last, sizeof(int)));
+    CUSHIM_TRY(pool_give_back(block));
     return 0;
 }
 
@@ -54,28 +44,27 @@ static int run(const char *ptx) {
     CUSHIM_TRY(cushim_stream_create(context, &stream));
     CUSHIM_TRY(cushim_module_load_file(context, ptx, &module));
     CUSHIM_TRY(cushim_module_kernel(module, "add", CUSHIM_SIZES(int *, int, unsigned), &add));
-    CUSHIM_TRY(map());
+    /* These are only addresses, so there may be more of them than the device has memory. */
+    CUSHIM_TRY(cushim_growing_buffer_create(context, (size_t)32 << 30, &pool));
 
-    int numbers[2] = {1, 2}, ten = 10, *seam = (int *)(uintptr_t)(start + piece_size) - 1;
-    unsigned n = 2;
-    cushim_launch_config config = cushim_launch_config_for_elements(n, 32);
-    for (int i = 0; i < 2; i++)
-        CUSHIM_TRY(cushim_stream_upload_raw(stream, seam + i, numbers + i, sizeof(int)));
-    CUSHIM_TRY(CUSHIM_LAUNCH(add, stream, &config, seam, ten, n));
-    for (int i = 0; i < 2; i++)
-        CUSHIM_TRY(cushim_stream_download_raw(stream, numbers + i, seam + i, sizeof(int)));
-    printf("%d and %d, either side of byte %zu\n", numbers[0], numbers[1], piece_size);
-    return numbers[0] != 11 || numbers[1] != 12;
+    void *total;
+    int result = 1;
+    CUSHIM_TRY(pool_take(sizeof result, &total));
+    CUSHIM_TRY(cushim_stream_upload_raw(stream, total, &result, sizeof result));
+    CUSHIM_TRY(step(total, 1000));
+    /* This one grows the pool while the first may still be running. */
+    CUSHIM_TRY(step(total, 600000));
+    CUSHIM_TRY(cushim_stream_download_raw(stream, &result, total, sizeof result));
+    printf("%d, with %zu bytes in use and %zu mapped\n", result, pool_used(),
+           cushim_growing_buffer_capacity(pool));
+    return result != 21;
 }
 
 int main(int argc, char **argv) {
     int failed = run(argc > 1 ? argv[1] : "kernels/kernels.ptx");
-    /* Unmapping does not wait, and a failure may have left the kernel queued. */
-    if (mapped) failed |= CUSHIM_REPORT(cushim_stream_synchronize(stream));
-    while (mapped--) failed |= CUSHIM_REPORT_DRIVER(driver.cuMemUnmap(start + mapped * piece_size, piece_size));
-    while (created--) failed |= CUSHIM_REPORT_DRIVER(driver.cuMemRelease(pieces[created]));
-    if (start) failed |= CUSHIM_REPORT_DRIVER(driver.cuMemAddressFree(start, 2 * piece_size));
-    failed |= CUSHIM_REPORT(cushim_context_guard_pop(current));
+    /* Destroying the pool does not wait, and a failure may have left work queued. */
+    if (pool) failed |= CUSHIM_REPORT(cushim_stream_synchronize(stream));
+    failed |= CUSHIM_REPORT(cushim_growing_buffer_destroy(pool));
     failed |= CUSHIM_REPORT(cushim_kernel_destroy(add));
     failed |= CUSHIM_REPORT(cushim_module_destroy(module));
     failed |= CUSHIM_REPORT(cushim_stream_destroy(stream));

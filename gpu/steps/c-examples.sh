@@ -1,9 +1,8 @@
-# The C examples, built against the prefix, and cuda.h for one. Each verifies its own result.
+# The C examples, built against the prefix. Each verifies its own result.
 build() {
     local source
     for source in examples/c/*.c; do
         cc -std=c99 -pedantic -Wall -Wextra -O2 -I"$PREFIX/include" "$source" \
-            -isystem "${CUDA_HOME:-/usr/local/cuda}/include" \
             -L"$PREFIX/lib" -lcuda_shim -Wl,-rpath,"$PREFIX/lib" -o "$SCRATCH/$(basename "$source" .c)"
     done
 }
