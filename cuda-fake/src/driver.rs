@@ -43,6 +43,7 @@ pub struct Driver {
     pub shut_down: bool,
     /// Once set it stays: only a new process recovers.
     pub fault: Option<CUresult>,
+    pub has_used_pools: bool,
     pub calls: u64,
     next_id: u64,
     pub devices: Vec<DeviceState>,
@@ -104,6 +105,7 @@ impl Driver {
             initialised: false,
             shut_down: false,
             fault: None,
+            has_used_pools: false,
             calls: 0,
             next_id: 0,
             devices: Vec::new(),

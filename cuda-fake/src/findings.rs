@@ -39,6 +39,8 @@ pub enum MisuseKind {
     Unmodelled,
     /// Two operations use the same bytes, one changes or frees them, and no wait orders the two.
     Race,
+    /// The real driver would never return.
+    Hang,
 }
 
 /// A call that the real driver might crash on or silently accept, or that the fake cannot answer.
@@ -66,6 +68,7 @@ impl fmt::Display for Misuse {
             MisuseKind::TooNew => "call newer than the driver",
             MisuseKind::Unmodelled => "unmodelled call",
             MisuseKind::Race => "race",
+            MisuseKind::Hang => "hang",
         };
         write!(f, "{kind} in {}: {}", self.place, self.text)
     }

@@ -27,9 +27,9 @@ fn green(parts: &mut [CUdevResource]) -> CUgreenCtx {
 }
 
 #[test]
-fn parts_of_one_split_join_but_are_not_split_again() {
+fn parts_of_any_splits_join_but_are_not_split_again() {
     with_driver(|raw| {
-        let mut parts = split();
+        let mut parts = [split()[0], split()[1]];
         let refusal = CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION;
         fails!(
             cuDevSmResourceSplitByCount(null_mut(), &mut 0, &parts[0], null_mut(), 0, 8),

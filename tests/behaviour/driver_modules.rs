@@ -110,7 +110,9 @@ fn link_needs_every_function_and_gives_a_loadable_image() {
     with_driver(|raw| {
         let (partial, whole) = (link(&[&caller]), link(&[&caller, &callee]));
         fails!(cuModuleLoadData(&mut null_mut(), caller.as_ptr().cast()), CUDA_ERROR_INVALID_PTX);
-        fails!(cuLinkComplete(partial, &mut null_mut(), &mut 0), CUDA_ERROR_UNKNOWN);
+        // The driver has given each of these.
+        let status = status!(cuLinkComplete(partial, &mut null_mut(), &mut 0));
+        assert!([CUDA_ERROR_UNKNOWN, CUDA_ERROR_INVALID_SOURCE].contains(&status), "{status:?}");
         let empty = link(&[]);
         let absent = c"/absent.ptx".as_ptr();
         fails!(

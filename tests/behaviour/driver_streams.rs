@@ -83,6 +83,9 @@ fn values_are_checked_and_can_be_captured() {
         fails!(cuStreamWriteValue64(stream, words.0 + 4, 1, 0), CUDA_ERROR_INVALID_VALUE);
         fails!(cuStreamWriteValue32(stream, 0, 1, 0), CUDA_ERROR_INVALID_VALUE);
         fails!(cuStreamWaitValue32(stream, words.0, 0, 4), CUDA_ERROR_INVALID_VALUE);
+        let pooled = get!(out => cuMemAllocAsync(out, 4, stream));
+        fails!(cuStreamWriteValue32(stream, pooled, 1, 0), CUDA_ERROR_INVALID_VALUE);
+        ok!(cuMemFreeAsync(pooled, stream));
         let graph = Nodes::capture(stream, || {
             ok!(cuStreamWriteValue64(stream, words.0, 2 << 32 | 1, 0));
             ok!(cuStreamWaitValue64(stream, words.0, 1 << 33, CU_STREAM_WAIT_VALUE_GEQ.0));

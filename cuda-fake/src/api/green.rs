@@ -22,8 +22,7 @@ const IN_SMALLEST_PARTS: u32 = 120;
 #[repr(C)]
 struct Opaque {
     device: u64,
-    /// 0 if it did not come from a split.
-    split: u64,
+    is_split: u64,
     /// A bit for each multiprocessor.
     members: [u64; 3],
 }
@@ -32,7 +31,7 @@ fn pack(resource: &Resource) -> CUdevResource {
     let mut members = [0; 3];
     resource.multiprocessors.iter().for_each(|sm| members[*sm as usize / 64] |= 1 << (sm % 64));
     let opaque =
-        Opaque { device: resource.device as u64, split: resource.split.unwrap_or(0), members };
+        Opaque { device: resource.device as u64, is_split: resource.is_split.into(), members };
     let mut packed = CUdevResource { type_: CU_DEV_RESOURCE_TYPE_SM, ..Default::default() };
     // SAFETY: the padding has 92 bytes, which is more than an `Opaque`.
     unsafe { packed._internal_padding.as_mut_ptr().cast::<Opaque>().write_unaligned(opaque) };
@@ -53,7 +52,7 @@ fn unpack(packed: &CUdevResource) -> Result<Resource> {
     let resource = Resource {
         device: opaque.device as usize,
         multiprocessors: (0..MULTIPROCESSORS).filter(is_member).collect(),
-        split: Some(opaque.split).filter(|split| *split != 0),
+        is_split: opaque.is_split != 0,
     };
     ensure!(!resource.multiprocessors.is_empty(), "the resource did not come from the driver");
     Ok(resource)
@@ -66,7 +65,7 @@ fn check_type(kind: CUdevResourceType) -> Result {
 }
 
 fn whole(device: usize) -> Resource {
-    Resource { device, multiprocessors: (0..MULTIPROCESSORS).collect(), split: None }
+    Resource { device, multiprocessors: (0..MULTIPROCESSORS).collect(), is_split: false }
 }
 
 pub fn device_resource(
@@ -104,7 +103,7 @@ pub fn resource(
 }
 
 pub fn split(
-    call: &mut Call,
+    _: &mut Call,
     parts: Out<CUdevResource>,
     count: Out<c_uint>,
     input: In<CUdevResource>,
@@ -112,10 +111,10 @@ pub fn split(
     flags: c_uint,
     least: c_uint,
 ) -> Result {
-    let Resource { device, multiprocessors: all, split } = unpack(&input.get()?)?;
+    let Resource { device, multiprocessors: all, is_split } = unpack(&input.get()?)?;
     let total = all.len() as u32;
     let again = "the result of a split can't be split; make a green context of it first";
-    ensure!(split.is_none(), CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION, "{again}");
+    ensure!(!is_split, CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION, "{again}");
     ensure!(
         least <= total,
         CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION,
@@ -130,8 +129,10 @@ pub fn split(
     }
     let made = count.input().get()?.min(most);
     ensure!(made > 0, "there is room for no parts");
-    let (split, (taken, left)) = (Some(call.new_id()), all.split_at((made * size) as usize));
-    let part = |members: &[u32]| pack(&Resource { device, multiprocessors: members.into(), split });
+    let (taken, left) = all.split_at((made * size) as usize);
+    let part = |members: &[u32]| {
+        pack(&Resource { device, multiprocessors: members.into(), is_split: true })
+    };
     for (index, members) in taken.chunks(size as usize).enumerate() {
         parts.at(index).set(part(members))?;
     }
@@ -150,15 +151,16 @@ pub fn describe(
     let resources = resources.slice(count as usize)?.iter().map(unpack);
     let resources = resources.collect::<Result<Vec<_>>>()?;
     let first = resources.first().ok_or_else(|| invalid!("there are no resources"))?;
-    let are_siblings = resources.iter().all(|it| it.split.is_some() && it.split == first.split);
+    // The reference wants them from one split, which the real driver does not check.
+    let is_one_device = resources.iter().all(|it| it.device == first.device);
     ensure!(
-        count == 1 || are_siblings,
+        is_one_device,
         CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION,
-        "the resources are not from one split"
+        "the resources are of different devices"
     );
     let members: BTreeSet<_> = resources.iter().flat_map(|it| it.multiprocessors.iter()).collect();
     let multiprocessors = members.into_iter().copied().collect();
-    let joined = Resource { device: first.device, multiprocessors, split: None };
+    let joined = Resource { device: first.device, multiprocessors, is_split: false };
     description.set_handle(call.resources.insert(joined))
 }
 

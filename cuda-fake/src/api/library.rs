@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use cuda_sys::driver::*;
 
-use super::{function, limit, module};
 use crate::call::Call;
 use crate::error::{Result, ensure, error};
 use crate::image::{Image, Source};
@@ -133,7 +132,7 @@ pub fn variable(
     ensure!(!address.is_null() || !size.is_null(), "the pointers for both results are null");
     let context = call.current()?;
     let module = call.library_module(library as usize, context)?;
-    module::variable(call, address, size, module as CUmodule, name)
+    super::module::variable(call, address, size, module as CUmodule, name)
 }
 
 pub fn managed(
@@ -173,7 +172,12 @@ pub fn kernel_parameter(
     offset: Out<usize>,
     size: Out<usize>,
 ) -> Result {
-    function::parameter_of(&call.library_kernels.get(kernel as usize)?.entry, index, offset, size)
+    super::function::parameter_of(
+        &call.library_kernels.get(kernel as usize)?.entry,
+        index,
+        offset,
+        size,
+    )
 }
 
 pub fn kernel_parameter_count(call: &mut Call, kernel: CUkernel, count: Out<usize>) -> Result {
@@ -189,7 +193,7 @@ pub fn kernel_attribute(
 ) -> Result {
     let (kernel, device) = (call.library_kernels.get(kernel as usize)?, call.device(device)?);
     let set = kernel.attributes.get(&(device, attribute.0)).copied();
-    value.set(function::attribute_of(&kernel.entry, call.arch(device), attribute, set)?)
+    value.set(super::function::attribute_of(&kernel.entry, call.arch(device), attribute, set)?)
 }
 
 /// What was set on one of the kernel's functions stays.
@@ -202,7 +206,7 @@ pub fn set_kernel_attribute(
 ) -> Result {
     let (handle, device) = (kernel as usize, call.device(device)?);
     let kernel = call.library_kernels.get_mut(handle)?;
-    function::check_attribute(&kernel.entry, attribute, value)?;
+    super::function::check_attribute(&kernel.entry, attribute, value)?;
     kernel.attributes.insert((device, attribute.0), value);
     let driver = &mut **call;
     for function in driver.functions.values_mut().filter(|it| it.kernel == Some(handle)) {
@@ -221,5 +225,5 @@ pub fn set_kernel_cache_config(
 ) -> Result {
     call.library_kernels.get(kernel as usize)?;
     call.device(device)?;
-    limit::check_cache_config(config)
+    super::limit::check_cache_config(config)
 }

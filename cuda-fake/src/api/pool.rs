@@ -161,6 +161,7 @@ pub fn allocate_from(
     let block = call.memory.allocate(Kind::Pool(handle as usize), size, device, None)?;
     block.pending = true;
     let (start, id) = (block.address, block.id);
+    call.has_used_pools = true;
     let pool = call.pool(handle)?;
     (pool.used, pool.reserved) = (used, reserved.max(used.next_multiple_of(CHUNK).min(most)));
     pool.used_high = pool.used_high.max(used);

@@ -22,7 +22,7 @@ fn submit(call: &mut Call, stream: CUstream, value: Value) -> Result {
     );
     ensure!(address.is_multiple_of(size as u64), "{address:#x} is not aligned to {size}");
     let is_pooled = matches!(call.memory.holding(address, size)?.kind, Kind::Pool(_));
-    ensure!(!is_pooled || call.current().is_ok(), "pool memory needs a current context here");
+    ensure!(!is_pooled, "{address:#x} is pool memory, which can't hold a stream's value");
     call.require_allocated(stream, address)?;
     call.submit(stream, Ok(Operation::Value(value)))
 }

@@ -6,6 +6,7 @@ use cuda_sys::driver::*;
 
 use crate::call::Call;
 use crate::error::{Result, ensure};
+use crate::model::thread_end;
 use crate::state::green::Partition;
 use crate::state::limits::HIGHEST_PRIORITY;
 use crate::state::queue::{Point, Role};
@@ -38,7 +39,12 @@ impl Call {
         };
         let new = Stream { context, partition, role, is_default: true, priority: 0, capture: None };
         let stream = driver.contexts.get_mut(context)?.default_streams.entry(key);
-        Ok(*stream.or_insert_with(|| driver.streams.insert(new)))
+        Ok(*stream.or_insert_with(|| {
+            if role == Role::Blocking {
+                thread_end::watch(key);
+            }
+            driver.streams.insert(new)
+        }))
     }
 
     fn created_stream(&self, handle: usize) -> Result<usize> {

@@ -11,8 +11,8 @@ pub struct Resource {
     pub device: usize,
     /// Their numbers, in order.
     pub multiprocessors: Arc<[u32]>,
-    /// The split that it came from, if any.
-    pub split: Option<u64>,
+    /// Whether it came from a split, and so can't be split.
+    pub is_split: bool,
 }
 
 pub struct Green {

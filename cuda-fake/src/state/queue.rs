@@ -75,6 +75,15 @@ impl Queues {
         Point { stream, serial: self.serial }
     }
 
+    /// The work on a stream that has not started.
+    pub fn waiting(&self, stream: usize) -> impl Iterator<Item = &Work> {
+        self.busy
+            .get(&stream)
+            .into_iter()
+            .flat_map(|queue| &queue.items)
+            .flat_map(|item| &item.work)
+    }
+
     /// The ends of the context's streams.
     pub fn ends(&self, context: usize) -> Vec<Point> {
         let streams = self.busy.iter().filter(|(_, queue)| queue.context == context);

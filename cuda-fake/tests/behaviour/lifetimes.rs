@@ -110,3 +110,31 @@ fn a_child_forked_before_initialisation_can_initialise() {
     fails!(cuDeviceGetCount(&mut 0), CUDA_ERROR_NOT_INITIALIZED);
     assert_eq!(forked(|| status!(cuInit(0)) == CUDA_SUCCESS), 0);
 }
+
+#[test]
+fn a_thread_that_ends_with_work_on_its_own_stream_hangs_once_pools_are_in_use() {
+    on_fake(|gpu| {
+        let (context, number) = (gpu.context as usize, number());
+        let on_thread = |allocates: bool, works: bool, waits: bool| {
+            let thread = std::thread::spawn(move || {
+                ok!(cuCtxSetCurrent(context as CUcontext));
+                if allocates {
+                    let address = get!(out => cuMemAllocAsync(out, 4, CU_STREAM_PER_THREAD));
+                    ok!(cuMemFreeAsync(address, CU_STREAM_PER_THREAD));
+                }
+                if works {
+                    ok!(cuMemsetD32Async(number, 1, 1, CU_STREAM_PER_THREAD));
+                }
+                if waits {
+                    ok!(cuStreamSynchronize(CU_STREAM_PER_THREAD));
+                }
+            });
+            thread.join().unwrap();
+            misuse_kinds()
+        };
+        assert_eq!(on_thread(false, true, false), []);
+        assert_eq!(on_thread(true, false, false), []);
+        assert_eq!(on_thread(true, true, true), []);
+        assert_eq!(on_thread(false, true, false), [MisuseKind::Hang]);
+    });
+}
