@@ -99,7 +99,7 @@ TEST(words_are_written_and_waited_for) {
     using cushim::condition;
     gpu g;
     auto flag = cushim::buffer<uint32_t>::mapped(g.context, 1);
-    auto wide = cushim::buffer<uint64_t>::zeros(g.stream, 1);
+    auto wide = cushim::buffer<uint64_t>::device(g.context, 1);
     uint32_t *narrow = wide.cast<uint32_t>().ptr();
     g.stream.wait_u32(flag.ptr(), condition::bit_and, 6);
     g.stream.write_u64(wide.ptr(), uint64_t{7} << 32);

@@ -264,6 +264,25 @@ fn each_life_of_a_context_loads_the_patcher_once_and_never_unloads_it() {
 }
 
 #[test]
+fn batch_lets_go_of_the_modules_of_sequences_that_it_has_forgotten() {
+    on_default_fake(|gpu| {
+        let (mut batch, data) = (Batch::new(&gpu.context), gpu.numbers(&[0])?);
+        let mut add_from_new_module = || {
+            let add = cushim::kernels::load(&gpu.context)?.kernel("add")?.bind()?;
+            batch.launch(&add, &LaunchConfig::new(1, 1), (data.ptr(), 1, 1u32))?;
+            // SAFETY: the kernel stays within the buffer.
+            unsafe { batch.submit(&gpu.stream) }?;
+            gpu.stream.synchronize()
+        };
+        let calls = cuda_fake::trace(|| (0..600).for_each(|_| add_from_new_module().unwrap()));
+        let unloaded = calls.iter().filter(|call| call.name == "cuModuleUnload").count();
+        assert!((400..600).contains(&unloaded), "{unloaded}");
+        assert_eq!(data.to_vec(&gpu.stream)?, [600]);
+        Ok(())
+    });
+}
+
+#[test]
 fn threads_that_race_load_one_patcher() {
     on_fake(
         |_| (),
