@@ -315,7 +315,7 @@ impl Stream {
                 #[inline(always)]
                 || match self.is_fast([]) {
                     true => work(self.raw()).check(call),
-                    false => self.dispatch_bound(call, [], work)?.check(call),
+                    false => self.with_context_current(work)?.check(call),
                 },
             )
         })

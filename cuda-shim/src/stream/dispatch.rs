@@ -64,6 +64,13 @@ impl Stream {
         for (noun, state) in uses {
             state.check(call, noun)?;
         }
+        self.with_context_current(work)
+    }
+
+    /// [`Self::dispatch_bound`], for a caller that has checked every state.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn with_context_current<T>(&self, work: impl FnOnce(CUstream) -> T) -> Result<T> {
         self.note_use();
         // SAFETY: the stream keeps its context's handle valid.
         let _bound = unsafe { Bound::new(self.state.raw()) }?;
