@@ -5,7 +5,7 @@ use crate::fixture::*;
 
 /// A buffer of some kind, or plain host memory.
 enum Side {
-    Buffer(Buffer<u32>),
+    Buffer(Box<Buffer<u32>>),
     Host(Vec<u32>),
 }
 
@@ -14,14 +14,14 @@ impl Side {
         Ok(gpu
             .every_kind(len)?
             .into_iter()
-            .map(Self::Buffer)
+            .map(|buffer| Self::Buffer(buffer.into()))
             .chain([Self::Host(vec![0; len])])
             .collect())
     }
 
     fn view(&mut self) -> ViewMut<'_, u32> {
         match self {
-            Self::Buffer(buffer) => buffer.into(),
+            Self::Buffer(buffer) => (&mut **buffer).into(),
             Self::Host(host) => host.into(),
         }
     }

@@ -114,7 +114,7 @@ impl Batch {
             self.green_contexts.push(Arc::clone(green));
         }
         // SAFETY: a stream's green context lives as long as the stream.
-        unsafe { green.enter() }.map(|(scope, turn)| (scope, Some(turn)))
+        unsafe { green.enter() }
     }
 
     /// Brings the front sequence's graph up to date, or leaves it with none, and says why unless that is a replay.

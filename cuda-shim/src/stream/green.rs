@@ -1,15 +1,16 @@
 //! Green contexts: parts of a device's multiprocessors, with streams of their own.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::{fmt, ptr};
 
 use cuda_sys::driver::*;
 
 use super::{Stream, StreamOptions};
+#[cfg(feature = "batch")]
 use crate::context::scope::Scope;
 use crate::error::{call, refuse};
 use crate::handle::{Close, Kind, Owner};
-use crate::{Context, Feature, Result, process};
+use crate::{Context, Feature, Result};
 
 const SPLIT: &str = "cuDevSmResourceSplitByCount";
 
@@ -33,15 +34,17 @@ pub(crate) struct Green {
     /// The handle by which it is made current.
     as_context: usize,
     /// Tells it from a later one with the same handle.
+    #[cfg(feature = "batch")]
     pub(crate) id: u64,
     multiprocessors: u32,
     /// NVIDIA lets it be current to only one thread at a time.
-    turn: Mutex<()>,
+    #[cfg(feature = "batch")]
+    turn: std::sync::Mutex<()>,
 }
 
 /// Keeps other threads from making a green context current, if one is.
 #[cfg(feature = "batch")]
-pub(crate) type Turn<'a> = Option<MutexGuard<'a, ()>>;
+pub(crate) type Turn<'a> = Option<std::sync::MutexGuard<'a, ()>>;
 
 impl Green {
     /// # Safety
@@ -60,9 +63,11 @@ impl Green {
         let green = Arc::new(Self {
             owner,
             as_context: as_context.expose_provenance(),
-            id: process::unique_id(),
+            #[cfg(feature = "batch")]
+            id: crate::process::unique_id(),
             multiprocessors: multiprocessors_in(&resource),
-            turn: Mutex::default(),
+            #[cfg(feature = "batch")]
+            turn: Default::default(),
         });
         green.owner.context().list(&green);
         Ok(green)
@@ -89,11 +94,12 @@ impl Green {
     ///
     /// # Safety
     /// Its primary context has not been reset.
+    #[cfg(feature = "batch")]
     #[track_caller]
-    pub(crate) unsafe fn enter(&self) -> Result<(Scope, MutexGuard<'_, ()>)> {
-        let turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+    pub(crate) unsafe fn enter(&self) -> Result<(Scope, Turn<'_>)> {
+        let turn = self.turn.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         // SAFETY: the caller's promise.
-        Ok((unsafe { Scope::new(self.as_context()) }?, turn))
+        Ok((unsafe { Scope::new(self.as_context()) }?, Some(turn)))
     }
 }
 
