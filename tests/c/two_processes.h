@@ -41,7 +41,7 @@ struct envelope {
     } control;
 };
 
-static inline void address_envelope(struct envelope *it, void *data, size_t size) {
+static inline void address_envelope(struct envelope *it, void *data, unsigned size) {
     memset(it, 0, sizeof *it);
     it->bytes.iov_base = data;
     it->bytes.iov_len = size;
@@ -52,7 +52,7 @@ static inline void address_envelope(struct envelope *it, void *data, size_t size
 }
 
 /* Sends `fd` and `size` bytes to the other process, and closes `fd` here. */
-static inline bool send_descriptor(int fd, void *data, size_t size) {
+static inline bool send_descriptor(int fd, void *data, unsigned size) {
     struct envelope it;
     address_envelope(&it, data, size);
     struct cmsghdr *header = CMSG_FIRSTHDR(&it.message);
@@ -60,15 +60,15 @@ static inline bool send_descriptor(int fd, void *data, size_t size) {
     header->cmsg_type = SCM_RIGHTS;
     header->cmsg_len = CMSG_LEN(sizeof fd);
     memcpy(CMSG_DATA(header), &fd, sizeof fd);
-    return sendmsg(other_process, &it.message, 0) == (ssize_t)size && close(fd) == 0;
+    return sendmsg(other_process, &it.message, 0) == size && close(fd) == 0;
 }
 
 /* Receives what `send_descriptor` sent, and gives the descriptor or -1. */
-static inline int receive_descriptor(void *data, size_t size) {
+static inline int receive_descriptor(void *data, unsigned size) {
     struct envelope it;
     int fd = -1;
     address_envelope(&it, data, size);
-    if (recvmsg(other_process, &it.message, MSG_WAITALL) == (ssize_t)size && CMSG_FIRSTHDR(&it.message))
+    if (recvmsg(other_process, &it.message, MSG_WAITALL) == size && CMSG_FIRSTHDR(&it.message))
         memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&it.message)), sizeof fd);
     return fd;
 }
