@@ -81,6 +81,30 @@ TEST(two_processes_share_physical_memory_and_a_pool) {
                          [] { return run_test(import_memory_and_pool); }));
 }
 
+TEST(each_export_gives_a_descriptor_or_a_handle_of_its_own) {
+    gpu g;
+    cushim::physical_memory memory(g.context, 4, cushim::physical_memory_options().shareable());
+    cushim::pool pool(g.context, cushim::pool_options().shareable());
+    for (int fd : {memory.export_fd(), memory.export_fd(), pool.export_fd(), pool.export_fd()}) {
+        EXPECT(close(fd) == 0);
+    }
+    ints one = ints::pooled_in(pool, g.stream, 1), other = ints::pooled_in(pool, g.stream, 1);
+    g.stream.synchronize();
+    const cushim_ipc_pool_memory first = one.export_pooled(), second = other.export_pooled();
+    EXPECT(std::memcmp(&first, &second, sizeof first) != 0);
+}
+
+TEST(ipc_handles_keep_the_drivers_bytes_and_the_range) {
+    cushim::ipc_range given{};
+    for (unsigned char i = 0; i < 64; i++) given.allocation.data[i] = i;
+    given.offset = 16;
+    given.size = 100;
+    const cushim::ipc_range memory = cushim::to_driver_bytes(cushim::ipc_memory_from_driver_bytes(given));
+    const cushim::ipc_bytes event = cushim::to_driver_bytes(cushim::ipc_event_from_driver_bytes(given.allocation));
+    EXPECT(std::memcmp(&memory, &given, sizeof given) == 0);
+    EXPECT(std::memcmp(&event, &given.allocation, sizeof event) == 0);
+}
+
 TEST(trapped_export_gives_no_descriptor) {
     gpu g;
     cushim::pool pool(g.context);
