@@ -10,7 +10,7 @@ use super::captured::CapturedMemory;
 use super::{Allocator, Buffer, Location, Pool};
 use crate::context::scope::Relaxed;
 use crate::error::{Failure, attempt, refuse};
-use crate::stream::slow_path;
+use crate::stream::{Timeline, slow_path};
 use crate::{CaptureStatus, Error, Feature, Result, Stream};
 
 const CALL: &str = "cuMemAllocAsync";
@@ -83,7 +83,7 @@ impl<T: Pod> Buffer<T> {
     #[track_caller]
     pub unsafe fn pooled(stream: &Stream, len: usize) -> Result<Self> {
         // SAFETY: the caller's promise.
-        unsafe { Self::allocate_on(None, stream, len) }
+        unsafe { Self::allocate_on(None, stream, len, None) }
     }
 
     /// [`Self::pooled`] from a given pool, of the stream's context.
@@ -94,7 +94,7 @@ impl<T: Pod> Buffer<T> {
     #[track_caller]
     pub unsafe fn pooled_in(pool: &Pool, stream: &Stream, len: usize) -> Result<Self> {
         // SAFETY: the caller's promise.
-        unsafe { Self::allocate_on(Some(pool), stream, len) }
+        unsafe { Self::allocate_on(Some(pool), stream, len, None) }
     }
 
     /// Chooses the stream, of the buffer's context, in whose order a drop frees this pool buffer.
@@ -139,16 +139,19 @@ impl<T: Pod> Buffer<T> {
         let timeline = stream.timeline().into_owned();
         // SAFETY: the allocation counts as a write, which safe work on other streams waits for. The free
         // waits for that work in turn.
-        let mut buffer = unsafe { Self::allocate_on(pool, stream, len) }?;
-        buffer.origin.queued.begin_on(timeline);
-        Ok(buffer)
+        unsafe { Self::allocate_on(pool, stream, len, Some(timeline)) }
     }
 
     /// # Safety
-    /// As [`Self::pooled`].
+    /// As [`Self::pooled`], unless the stream's timeline is given, on which the allocation is then tracked.
     #[inline]
     #[track_caller]
-    unsafe fn allocate_on(pool: Option<&Pool>, stream: &Stream, len: usize) -> Result<Self> {
+    unsafe fn allocate_on(
+        pool: Option<&Pool>,
+        stream: &Stream,
+        len: usize,
+        tracked_on: Option<Arc<Timeline>>,
+    ) -> Result<Self> {
         let size = Self::size_of(CALL, len)?;
         let (address, captured) = stream.allocate(pool, size)?;
         let (context, location) = (stream.context(), Location::Device(stream.context().device()));
@@ -156,6 +159,9 @@ impl<T: Pod> Buffer<T> {
         let mut buffer = unsafe { Self::own(context, address, len, Allocator::Pool, location) };
         buffer.origin.queued.captured = captured.map(|memory| (memory, address));
         buffer.set_home(stream);
+        if let Some(timeline) = tracked_on {
+            buffer.origin.queued.begin_on(timeline);
+        }
         Ok(buffer)
     }
 }
