@@ -115,7 +115,7 @@ impl Library {
         {
             refuse!(ImageMismatch, LOAD, "{first}");
         }
-        let (names, log, mut raw) = (image.names()?, Log::new(), ptr::null_mut());
+        let (names, log, mut raw) = (image.names()?, Log::for_image(bytes), ptr::null_mut());
         let (mut options, mut values) = options.for_driver(LOAD, &log)?;
         let _relaxed = Relaxed::new()?;
         // SAFETY: the caller's promise and the checks cover the image, which the driver copies. Each

@@ -77,7 +77,7 @@ impl Module {
         if let Some(mismatch) = image.mismatch(context.device())? {
             refuse!(ImageMismatch, CALL, "{mismatch}");
         }
-        let (names, log, mut raw) = (image.names()?, Log::new(), ptr::null_mut());
+        let (names, log, mut raw) = (image.names()?, Log::for_image(bytes), ptr::null_mut());
         let (mut options, mut values) = options.for_driver(CALL, &log)?;
         let _scope = context.enter_to_allocate(CALL)?;
         // SAFETY: the caller's promise and the checks cover the image, and each option has its value.

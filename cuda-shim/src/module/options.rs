@@ -10,8 +10,6 @@ use cuda_sys::driver::*;
 use crate::error::refuse;
 use crate::{Error, Result, driver};
 
-const LOG_SIZE: usize = 16 << 10;
-
 /// How the driver compiles an image's PTX. They change nothing in machine code that is there already.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
@@ -96,7 +94,7 @@ impl LoadOptions {
         let mut options = vec![CU_JIT_ERROR_LOG_BUFFER];
         let mut values = vec![log.0.as_ptr().cast_mut().cast()];
         for (option, value) in [
-            (CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, Some(LOG_SIZE as u32)),
+            (CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, Some(log.0.len() as u32 - 1)),
             (CU_JIT_OPTIMIZATION_LEVEL, self.optimization_level),
             (CU_JIT_MAX_REGISTERS, unless_zero(self.max_registers)),
             (CU_JIT_MAX_THREADS_PER_BLOCK, unless_zero(self.max_threads_per_block)),
@@ -119,8 +117,11 @@ impl LoadOptions {
 pub(super) struct Log(Arc<[AtomicU8]>);
 
 impl Log {
-    pub(super) fn new() -> Self {
-        Self(iter::repeat_with(AtomicU8::default).take(LOG_SIZE + 1).collect())
+    /// A cubin is not compiled, so little is ever said about it. It loads so fast that clearing a long
+    /// log would show.
+    pub(super) fn for_image(image: &[u8]) -> Self {
+        let size = if image.starts_with(b"\x7fELF") { 1 << 10 } else { 16 << 10 };
+        Self(iter::repeat_with(AtomicU8::default).take(size + 1).collect())
     }
 
     pub(super) fn text(&self) -> Option<String> {

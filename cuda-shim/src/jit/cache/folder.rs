@@ -1,6 +1,5 @@
 //! The cache's folder, which only its user can read or write.
 
-use std::fmt::Write;
 use std::fs::{DirBuilder, File, Metadata, OpenOptions};
 use std::io::{self, Read};
 #[cfg(unix)]
@@ -8,6 +7,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use sha2::Sha256;
+use sha2::digest::Output;
 use tempfile::NamedTempFile;
 
 use super::Hash;
@@ -45,9 +46,7 @@ impl Folder {
     }
 
     pub fn entry(&self, key: &Hash) -> PathBuf {
-        let mut name = String::with_capacity(2 * key.len() + ENTRY.len());
-        key.iter().for_each(|byte| _ = write!(name, "{byte:02x}"));
-        self.0.join(name + ENTRY)
+        self.0.join(format!("{:x}{ENTRY}", Output::<Sha256>::from(*key)))
     }
 
     /// The open entry, its bytes and its time, unless someone else could have written it.
