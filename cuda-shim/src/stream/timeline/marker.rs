@@ -228,8 +228,10 @@ impl Timeline {
     /// stream of ours is kept alive, and for any other the whole context is waited for when needed.
     ///
     /// In a callback it returns false for a stream of ours, and must be called again later.
-    pub(crate) fn detach(&self, stream: &Arc<Owner>) -> bool {
-        let has_work = !process::is_forked() && self.has_unfinished_work();
+    pub(crate) fn detach(self: &Arc<Self>, stream: &Arc<Owner>) -> bool {
+        // Work matters only while a buffer remembers it.
+        let is_remembered = Arc::strong_count(self) > 1;
+        let has_work = is_remembered && !process::is_forked() && self.has_unfinished_work();
         if !has_work || process::in_callback() {
             let is_done = !(has_work && stream.owns());
             self.is_gone.store(is_done, Relaxed);
