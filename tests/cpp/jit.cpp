@@ -62,15 +62,16 @@ TEST(compiled_and_linked_pair_is_right_cold_and_cached) {
     project p;
     jit::linker linker;
     linker.cache_dir(p.cache).add(p.program("apply.cu").output(jit::output::relocatable).compile_for(p.context));
-    EXPECT_THROWS(CUSHIM_ERROR_NVJITLINK, "did not link", linker.link("sm_90a"));
+    // nvJitLink leaks when it fails, and these tests run under a leak checker, so the C suite has that case.
+    EXPECT_THROWS(CUSHIM_ERROR_INVALID_ARGUMENT, "machine code", linker.link("compute_90"));
     auto step = p.program("step.cu").output(jit::output::relocatable).compile("compute_75");
     linker.add_image("step.ptx", step.image().data, step.image().size);
     for (bool is_cached : {false, true}) {
         EXPECT(p.applied(p.load(linker.link_for(p.context), is_cached)) == list{1, 4, 43});
     }
+    EXPECT(!linker.option("-lineinfo").link_for(p.context).is_from_cache());
     EXPECT(!linker.cache_limit(0).link_for(p.context).is_from_cache());
     EXPECT(p.applied(linker.load(p.context)) == list{1, 4, 43});
-    EXPECT_THROWS(CUSHIM_ERROR_NVJITLINK, "-no-such", linker.option("-no-such").link_for(p.context));
 }
 
 TEST(compiled_tensor_map_kernel_is_right_cold_and_cached) {
