@@ -72,6 +72,7 @@ kinds! {
     Event:            cuEventDestroy,      Waits::Never, AtReset::Destroyed;
     /// A stream of a green context, which it must not outlive.
     GreenStream:      cuStreamDestroy,     Waits::Never, AtReset::ReleaseFirst(2);
+    // Gated: 12.4, since no older driver makes one.
     GreenContext:     cuGreenCtxDestroy,   Waits::Maybe, AtReset::ReleaseFirst(3);
     Module:           cuModuleUnload,      Waits::Maybe, AtReset::Destroyed;
     Graph:            cuGraphDestroy,      Waits::Maybe, AtReset::Survives;
