@@ -1,4 +1,4 @@
-//! The raw driver: host and event nodes, user objects, a graph's memory, and updates of copies.
+//! The raw driver: host and event nodes, user objects, and a graph's memory.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -170,29 +170,5 @@ fn graph_memory_exists_between_a_launch_and_its_free() {
         assert_eq!(bytes(CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH), 32 << 20);
         ok!(cuDeviceSetGraphMemAttribute(0, CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH, pointer(&0_u64)));
         assert_eq!(bytes(CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH), 0);
-    });
-}
-
-#[test]
-fn whole_update_moves_a_copy_of_rows() {
-    with_driver(|raw @ Raw { stream, .. }| {
-        let (from, to) = (Words::of(&[1, 2, 3, 4, 5, 6]), Words::of(&[0; 2]));
-        let column = |offset| {
-            let mut copy = CUDA_MEMCPY2D { WidthInBytes: 4, Height: 2, ..Default::default() };
-            (copy.srcMemoryType, copy.srcDevice, copy.srcPitch) =
-                (CU_MEMORYTYPE_DEVICE, from.0 + offset, 12);
-            (copy.dstMemoryType, copy.dstDevice, copy.dstPitch) = (CU_MEMORYTYPE_DEVICE, to.0, 4);
-            Nodes::capture(stream, || ok!(cuMemcpy2DAsync(&copy, stream)))
-        };
-        let (first, second) = (column(0), column(4));
-        let (exec, node) = (first.instantiate(), first.all()[0]);
-        let moved = get!(out => cuGraphMemcpyNodeGetParams(second.all()[0], out));
-        fails!(
-            cuGraphExecMemcpyNodeSetParams(exec.0, node, &moved, raw.context),
-            CUDA_ERROR_INVALID_VALUE
-        );
-        ok!(cuGraphExecUpdate(exec.0, second.0, &mut Default::default()));
-        exec.run(stream);
-        assert_eq!(read(to.0), [2, 5]);
     });
 }

@@ -25,6 +25,7 @@ mod contexts;
 mod copies;
 mod devices;
 mod driver_arrays;
+mod driver_copy_updates;
 mod driver_fixture;
 mod driver_graphs;
 mod driver_green;

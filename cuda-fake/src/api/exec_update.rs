@@ -105,13 +105,9 @@ pub fn copy(
     context: CUcontext,
 ) -> Result {
     set(call, exec, node, |call, old| {
-        let new = call.plan_copy_node(copy, context)?;
-        let has_rows = |it: &Operation| matches!(it, Operation::Copy(it) if !it.is_line());
-        ensure!(
-            !has_rows(old) && !has_rows(&new),
-            "this call changes only a copy in one dimension"
-        );
-        Ok(new)
+        let has_rows = matches!(old, Operation::Copy(old) if !old.is_line());
+        ensure!(!has_rows, "only a copy in one dimension can be changed");
+        call.plan_copy_node(copy, context)
     })
 }
 

@@ -27,7 +27,9 @@ impl Exec {
             }
             (Operation::Copy(old), Operation::Copy(new)) => {
                 let kinds = |copy: &Transfer| (copy.to.on_host, copy.from.on_host);
-                kinds(old) == kinds(new)
+                let whole = |copy: &Transfer| (copy.to.rows, copy.from.rows, copy.size());
+                let lines = old.is_line() && new.is_line();
+                kinds(old) == kinds(new) && (lines || whole(old) == whole(new))
             }
             (Operation::Fill(old), Operation::Fill(new)) => {
                 let shape = |fill: &Fill| (fill.width, fill.height, fill.to.pitch, fill.element);

@@ -43,7 +43,7 @@ fn captured_nodes_read_back_in_order_with_their_parameters() {
 }
 
 #[test]
-fn a_copy_node_with_rows_runs_and_reads_back_but_cannot_be_changed_alone() {
+fn a_copy_node_with_rows_runs_and_reads_back_but_cannot_be_changed() {
     on_fake(|gpu| {
         let (graph, from, to) = (empty_graph(), allocate(8), allocate(6));
         ok!(cuMemcpyHtoD(from, b"abcdefgh".as_ptr().cast(), 8));
@@ -62,6 +62,10 @@ fn a_copy_node_with_rows_runs_and_reads_back_but_cannot_be_changed_alone() {
             cuGraphExecMemcpyNodeSetParams(exec, node, &copy, gpu.context),
             CUDA_ERROR_INVALID_VALUE
         );
+        let (moved, mut info) = (empty_graph(), Default::default());
+        add(moved, &copy);
+        fails!(cuGraphExecUpdate(exec, moved, &mut info), CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
+        ok!(cuGraphExecUpdate(exec, graph, &mut info));
         run(exec, stream());
         assert_eq!(download(to, 6), b"ab.ef.");
     });
