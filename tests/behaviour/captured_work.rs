@@ -159,6 +159,29 @@ fn what_launches_allocate_for_a_dropped_buffer_is_freed_with_the_executable() {
 }
 
 #[test]
+fn executable_leaves_the_memory_of_a_buffer_whose_drop_is_not_done() {
+    with_gpu(|gpu| {
+        let (stream, [reader], input) = (&gpu.stream, gpu.streams(), gpu.numbers(&[0, 1])?);
+        let ((mut graph, output), mut copy) =
+            (with_output(gpu, true, &input)?, gpu.numbers(&[0; 2])?);
+        let (mut exec, address) = (graph.instantiate()?, output.ptr());
+        // SAFETY: the input and the kernels outlive the wait.
+        unsafe { exec.launch(stream).and(stream.synchronize()) }?;
+        gpu.delay(&reader, 20).and(reader.copy_on_device(&mut copy, &output))?;
+        // Another's capture hides the copy, so the buffer's drop is put off.
+        capture(gpu, &reader, false, || {
+            output.destroy().and(exec.destroy())?;
+            assert!(is_allocated(address)?);
+            Ok(())
+        })?;
+        assert_eq!(copy.to_vec(stream)?, [41, 82]);
+        gpu.context.synchronize()?;
+        assert!(!is_allocated(address)?);
+        Ok(())
+    });
+}
+
+#[test]
 fn buffer_of_a_graph_that_is_gone_never_touches_a_later_graphs_memory() {
     with_gpu(|gpu| {
         let (stream, input) = (&gpu.stream, gpu.numbers(&[0, 1])?);

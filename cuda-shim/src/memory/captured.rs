@@ -13,7 +13,7 @@ use cuda_sys::driver::*;
 use crate::error::{Failure, attempt, refuse};
 use crate::handle::Owner;
 use crate::stream::{Capture, capture_of};
-use crate::{CaptureStatus, Result, Status, Stream};
+use crate::{CaptureStatus, Result, Status, Stream, process};
 
 /// The captures that have allocated, until the shim ends them or their graphs are gone.
 static OPEN: Mutex<Vec<Arc<CapturedMemory>>> = Mutex::new(Vec::new());
@@ -36,6 +36,33 @@ struct Watcher(Arc<AtomicBool>);
 impl Drop for Watcher {
     fn drop(&mut self) {
         self.0.store(true, Ordering::Release);
+    }
+}
+
+/// A buffer's part of that memory, from the start of its drop until its release has been made.
+pub(super) struct Leaving {
+    pub(super) memory: Arc<CapturedMemory>,
+    pub(super) address: u64,
+    is_outside_capture: AtomicBool,
+}
+
+impl Leaving {
+    pub(super) fn new((memory, address): (Arc<CapturedMemory>, u64)) -> Self {
+        Self { memory, address, is_outside_capture: AtomicBool::new(false) }
+    }
+
+    /// Leaves what later launches allocate here to the executable. That takes effect only after the release,
+    /// or the executable's drop could free the memory under the buffer's work, and the release free it again.
+    pub(super) fn disown(&self) {
+        self.is_outside_capture.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Drop for Leaving {
+    fn drop(&mut self) {
+        if *self.is_outside_capture.get_mut() && !process::is_forked() {
+            lock(&self.memory.unowned).insert(self.address);
+        }
     }
 }
 
@@ -110,11 +137,6 @@ impl CapturedMemory {
         // SAFETY: the call only looks the address up, and the result has the attribute's size.
         unsafe { attempt!(cuPointerGetAttributes(1, &mut attribute, &mut result, address)) }?;
         Ok(kind == CU_MEMORYTYPE_DEVICE.0 && !self.is_gone())
-    }
-
-    /// Notes that the buffer at `address` is being dropped outside the capture.
-    pub(super) fn disown(&self, address: u64) {
-        lock(&self.unowned).insert(address);
     }
 
     /// Frees what launches of `exec` have allocated for buffers that were dropped, without waiting for them.

@@ -15,6 +15,7 @@ use std::{mem, ptr};
 
 use cuda_sys::driver::{CUresult, CUstream};
 
+use super::captured::Leaving;
 use super::view::Origin;
 use super::{Allocator, CapturedMemory, Location, release};
 use crate::error::refuse;
@@ -238,9 +239,9 @@ impl QueuedWork {
         captured: Option<(Arc<CapturedMemory>, u64)>,
         owner: &mut Owner,
     ) {
+        let captured = captured.map(Leaving::new);
         owner.prepare_with(move |when| {
-            let captured = captured.as_ref().map(|(memory, address)| (&**memory, *address));
-            release::prepare(when, users.unfinished_but_on(home), captured)
+            release::prepare(when, users.unfinished_but_on(home), captured.as_ref())
         });
     }
 }
