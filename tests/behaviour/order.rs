@@ -312,3 +312,50 @@ fn stream_that_is_borrowed_within_anothers_capture_leaves_it_whole() {
         Ok(())
     });
 }
+
+#[test]
+fn captured_work_of_a_dropped_stream_is_followed_whatever_waits_meanwhile() {
+    with_gpu(|gpu| {
+        let (stream, [outside]) = (&gpu.stream, gpu.streams());
+        let (shared, mut copy) = (gpu.numbers(&[7])?, gpu.numbers(&[0])?);
+        // With this many readers, a buffer asks which have finished.
+        for readers in [1, 12] {
+            let mut parts = (0..readers).map(|_| gpu.numbers(&[0])).collect::<Result<Vec<_>>>()?;
+            let record = || {
+                let last = stream.fork()?;
+                for part in &mut parts {
+                    let branch = stream.fork()?;
+                    gpu.delay(&branch, 5).and(branch.copy_on_device(part, &shared))?;
+                    stream.join(&branch)?;
+                }
+                if readers == 1 {
+                    assert_eq!(parts[0].to_vec(&outside)?, [0]);
+                }
+                last.copy_on_device(&mut copy, &parts[0]).and(stream.join(&last))
+            };
+            // SAFETY: the buffers and the kernel outlive the download.
+            unsafe { stream.capture(record)?.instantiate()?.launch(stream) }?;
+            assert_eq!(copy.to_vec(stream)?, [7]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn spoiled_capture_hides_no_work_of_a_stream_from_an_earlier_capture() {
+    with_gpu(|gpu| {
+        let (stream, [outside], mut branch) = (&gpu.stream, gpu.streams(), None);
+        // SAFETY: nothing is captured.
+        unsafe { stream.capture(|| stream.fork().map(|it| branch = Some(it))) }?;
+        let (branch, mut data) = (branch.expect("the capture has run"), gpu.numbers(&[0])?);
+        // SAFETY: the capture gives no graph.
+        unsafe { stream.begin_capture(CaptureMode::Relaxed) }?;
+        gpu.delay(&branch, 20).and(branch.fill_on_device(&mut data, 7))?;
+        branch.join(stream)?;
+        assert!(stream.query().is_err());
+        refused(data.to_vec(&outside), ErrorKind::Capturing, &[]);
+        assert!(stream.end_capture().is_err());
+        assert_eq!(data.to_vec(&outside)?, [7]);
+        Ok(())
+    });
+}

@@ -165,3 +165,42 @@ fn marker_that_lands_in_a_capture_is_never_waited_for() {
         Ok(())
     });
 }
+
+#[test]
+fn captured_work_is_followed_though_its_streams_drop_could_not_mark_it() {
+    on_default_fake(|gpu| {
+        let stream = &gpu.stream;
+        for call in ["cuStreamGetCaptureInfo_v2", "cuEventCreate", "cuEventRecord"] {
+            let (mut first, mut second) = (gpu.numbers(&[0])?, gpu.numbers(&[0])?);
+            let record = || {
+                let (writer, reader) = (stream.fork()?, stream.fork()?);
+                writer.fill_on_device(&mut first, 7).and(stream.join(&writer))?;
+                cuda_fake::fail_nth(call, 1, CUDA_ERROR_UNKNOWN);
+                drop(writer);
+                reader.copy_on_device(&mut second, &first).and(stream.join(&reader))
+            };
+            // SAFETY: the buffers outlive the download.
+            unsafe { stream.capture(record)?.instantiate()?.launch(stream) }?;
+            assert_eq!(second.to_vec(stream)?, [7]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn buffer_forgets_the_dropped_streams_of_captures_that_have_ended() {
+    on_default_fake(|gpu| {
+        let (stream, weights, objects) =
+            (&gpu.stream, gpu.numbers(&[1])?, cuda_fake::leaks().len());
+        for _ in 0..100 {
+            let record = || {
+                let branch = stream.fork()?;
+                weights.try_clone(&branch).and_then(|_| stream.join(&branch))
+            };
+            // SAFETY: the graph is only dropped.
+            unsafe { stream.capture(record) }?;
+        }
+        assert!(cuda_fake::leaks().len() <= objects + 12);
+        Ok(())
+    });
+}

@@ -21,8 +21,19 @@ pub(super) struct Marker {
     /// A capture that the stream entered with all its work covered. What it is given during that
     /// capture does not run, so it needs no cover.
     capture: Option<u64>,
-    /// If its `Stream` was dropped in a capture: that capture, and an event at the stream's end in it.
-    pub(super) last_captured: Option<(u64, Owner)>,
+    /// Whether the shim began that capture on this stream, and so hears of its end. A spoiled capture has
+    /// no id, so only then is it known not to be a later one.
+    is_origin: bool,
+    pub(super) last_captured: Option<LastCaptured>,
+}
+
+/// What is kept of a stream whose `Stream` was dropped in a capture.
+pub(super) struct LastCaptured {
+    pub(super) capture: u64,
+    /// It is at the stream's end in that capture.
+    pub(super) event: Owner,
+    /// What the marker covered until the drop. Later periods hold captured work.
+    covered: u64,
 }
 
 /// How to get at the stream.
@@ -59,7 +70,20 @@ impl From<Failure> for Unreachable {
 
 impl Marker {
     pub(super) fn new(stream: Reach) -> Self {
-        Self { stream, event: None, covers: 0, capture: None, last_captured: None }
+        Self {
+            stream,
+            event: None,
+            covers: 0,
+            capture: None,
+            is_origin: false,
+            last_captured: None,
+        }
+    }
+
+    /// The last period that is over once the event has completed. Captured work is not, while its capture
+    /// may be going on: later calls in that must still find it, and follow it.
+    pub(super) fn ends(&self) -> u64 {
+        self.last_captured.as_ref().map_or(self.covers, |last| last.covered.min(self.covers))
     }
 
     /// It lives as long as the timeline.
@@ -113,7 +137,7 @@ impl Timeline {
             match capture_of(stream)? {
                 Capture::None => self.record(marker, stream)?,
                 Capture::Active(id) if marker.capture == Some(id) => {}
-                Capture::Spoiled if marker.capture.is_some() => {}
+                Capture::Spoiled if marker.is_origin => {}
                 Capture::Active(_) | Capture::Spoiled | Capture::Implicit => {
                     return Err(Unreachable::Capturing);
                 }
@@ -199,6 +223,7 @@ impl Timeline {
                 attempt!(cuStreamEndCapture(stream, &mut graph))?;
                 attempt!(cuGraphDestroy(graph))?;
             }
+            self.lock().is_origin = status == CUDA_SUCCESS && noted.is_ok();
             noted.map(|()| status)
         }
     }
@@ -221,7 +246,13 @@ impl Timeline {
 
     /// Notes that the stream's capture has ended.
     pub(crate) fn end_capture(&self) {
-        self.lock().capture = None;
+        let mut marker = self.lock();
+        marker.is_origin = false;
+        let Some(ended) = marker.capture.take() else { return };
+        drop(marker);
+        for timeline in Self::unfinished_in(&self.context) {
+            timeline.lock().last_captured.take_if(|last| last.capture == ended);
+        }
     }
 
     /// Covers the stream's work, since its `Stream` is being dropped. If that can't be done now, a
@@ -258,9 +289,16 @@ impl Timeline {
         let Some(stream) = self.handle(marker) else { return false };
         // SAFETY: the caller's promise, and the handle is valid.
         unsafe {
-            if let Ok(Capture::Active(id)) = capture_of(stream) {
-                marker.last_captured = self.captured_event(stream).ok().map(|event| (id, event));
-            }
+            let covered = marker.covers;
+            let mark_end = || match capture_of(stream)? {
+                Capture::Active(capture) => self
+                    .captured_event(stream)
+                    .map(|event| Some(LastCaptured { capture, event, covered })),
+                Capture::None | Capture::Spoiled | Capture::Implicit => Ok(None),
+            };
+            // A borrowed stream gives no later chance, so a failure is tried again.
+            let Ok(last) = mark_end().or_else(|_| mark_end()) else { return false };
+            marker.last_captured = last;
             let is_covered = matches!(self.cover(marker, self.remembered.load(Relaxed)), Ok(true));
             if is_covered {
                 marker.covers = self.end_period();

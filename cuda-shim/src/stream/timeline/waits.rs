@@ -15,7 +15,7 @@ impl Timeline {
         let mut marker = self.lock();
         // SAFETY: the scope holds the context, and captures are held back.
         let is_covered = unsafe { self.cover(&mut marker, period) }?;
-        let (event, covers) = (marker.event(), marker.covers);
+        let (event, ends) = (marker.event(), marker.ends());
         drop((marker, no_capture));
         if !is_covered {
             // SAFETY: the context is alive and current.
@@ -26,7 +26,7 @@ impl Timeline {
             // SAFETY: the event is alive. If it is recorded again meanwhile, this only waits for more.
             unsafe { attempt!(cuEventSynchronize(event)) }?;
         }
-        self.finish(covers);
+        self.finish(ends);
         Ok(())
     }
 
@@ -38,7 +38,7 @@ impl Timeline {
         let event = marker.event().filter(|_| marker.covers != 0);
         // SAFETY: the event is alive, and the scope keeps the query clear of captures.
         if event.is_none_or(|event| unsafe { cuEventQuery(event) } == CUDA_SUCCESS) {
-            self.finish(marker.covers);
+            self.finish(marker.ends());
         }
     }
 
@@ -92,7 +92,7 @@ impl Timeline {
             let add_edge =
                 |event: u64| Ok(attempt!(cuStreamWaitEvent(waiter, event as CUevent, 0))?);
             match (&marker.last_captured, stream) {
-                (Some((capture, event)), _) if *capture == id => return add_edge(event.raw()),
+                (Some(last), _) if last.capture == id => return add_edge(last.event.raw()),
                 (_, Some(stream)) if capture_of(stream)? == Capture::Active(id) => {
                     return add_edge(self.captured_event(stream)?.raw());
                 }
