@@ -228,6 +228,17 @@ fn green_context_that_is_borrowed_as_a_context_still_serves_its_streams() {
 }
 
 #[test]
+fn safe_work_outlasts_its_green_context() {
+    with_gpu(|gpu| {
+        let (mut data, stream) = (gpu.numbers(&[0; 2])?, two_parts(gpu)?[0].new_stream()?);
+        gpu.delay(&stream, 20).and(stream.upload_staged(&mut data, &[1, 2]))?;
+        stream.destroy()?;
+        assert_eq!(data.to_vec(&gpu.stream)?, [1, 2]);
+        Ok(())
+    });
+}
+
+#[test]
 fn split_that_cannot_be_made_is_explained() {
     with_gpu(|gpu| {
         let split = |sizes: &[u32]| GreenContext::split(&gpu.context, sizes);
