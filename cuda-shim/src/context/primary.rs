@@ -45,7 +45,8 @@ impl Device {
     /// # Safety
     /// No other thread uses the context during the call, though one may drop objects. No slice of
     /// its pinned, mapped or managed memory is alive, and no other library uses its older objects
-    /// afterwards.
+    /// afterwards. No other context has unfinished work on its memory, such as a
+    /// [`Transfer`](crate::Transfer).
     #[doc(alias = "cuDevicePrimaryCtxReset")]
     #[track_caller]
     pub unsafe fn reset(self) -> Result<()> {
