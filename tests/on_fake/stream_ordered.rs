@@ -52,6 +52,15 @@ fn staging_memory_is_reused_bounded_and_freed_with_the_context() {
 }
 
 #[test]
+fn staging_memory_is_freed_whichever_look_for_a_reset_fails() -> Result<()> {
+    cuda_fake::Test::new().fail_each("cuCtxGetId", CUDA_ERROR_UNKNOWN).run(|| {
+        let stream = Stream::new(&Device::get(0)?.primary_context()?)?;
+        assert_eq!(Buffer::from_slice_staged(&stream, &[1u8])?.to_vec(&stream)?, [1]);
+        Ok(())
+    })
+}
+
+#[test]
 fn staging_memory_goes_with_a_context_that_a_callback_drops() {
     on_fake(
         |_| (),

@@ -11,6 +11,7 @@ use cuda_sys::driver::*;
 use super::scope::Scope;
 use super::state::State;
 use super::{Context, put_off_orphan};
+use crate::error::{Failure, attempt, twice};
 use crate::process;
 
 /// Written by the shim's resets. A context that is being dropped can no longer be found and told of one.
@@ -38,14 +39,18 @@ impl Belongings {
             Err(TryLockError::WouldBlock) => return false,
             guard => guard,
         };
-        let (raw, mut id) = (std::ptr::with_exposed_provenance_mut(self.context.0), 0);
+        let raw = std::ptr::with_exposed_provenance_mut(self.context.0);
         // SAFETY: the context's retain, or its lender, keeps the handle valid. The same id shows that there
         // has been no reset, so the handles are alive, and nobody is left to use them.
         unsafe {
-            match cuCtxGetId(raw, &mut id) {
-                CUDA_ERROR_NOT_PERMITTED => return false,
-                CUDA_SUCCESS if id == self.context.1 => {
-                    let _scope = Scope::new(raw);
+            let id = || {
+                let mut id = 0;
+                attempt!(cuCtxGetId(raw, &mut id)).map(|()| id)
+            };
+            match twice(id) {
+                Err(Failure { status: CUDA_ERROR_NOT_PERMITTED, .. }) => return false,
+                Ok(id) if id == self.context.1 => {
+                    let _scope = twice(|| Scope::new(raw));
                     handles.iter().for_each(|&(handle, release)| _ = release(handle));
                 }
                 _ => {}

@@ -1,6 +1,6 @@
 //! A failed driver call that has not been explained yet.
 
-use cuda_sys::driver::{CUDA_SUCCESS, CUresult};
+use cuda_sys::driver::{CUDA_ERROR_NOT_PERMITTED, CUDA_SUCCESS, CUresult};
 
 use super::{Error, from_driver};
 
@@ -17,6 +17,15 @@ impl Failure {
     pub(crate) fn check(call: &'static str, status: CUresult) -> Result<(), Self> {
         if status == CUDA_SUCCESS { Ok(()) } else { Err(Self { call, status }) }
     }
+}
+
+/// Repeats a step that leads up to a release, if it fails. A release has no later chance, so one
+/// failed step would otherwise leak the handle.
+pub(crate) fn twice<T>(step: impl Fn() -> Result<T, Failure>) -> Result<T, Failure> {
+    step().or_else(|failure| match failure.status {
+        CUDA_ERROR_NOT_PERMITTED => Err(failure),
+        _ => step(),
+    })
 }
 
 impl From<Failure> for Error {

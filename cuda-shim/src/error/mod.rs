@@ -14,7 +14,7 @@ use cuda_sys::nvrtc::nvrtcResult;
 use cuda_sys::runtime::cudaError_t;
 
 pub use self::check::Status;
-pub(crate) use self::failure::{Failure, attempt};
+pub(crate) use self::failure::{Failure, attempt, twice};
 pub(crate) use self::refusals::{c_string, forked, host_room, require_usable};
 pub(crate) use self::status::from_driver;
 

@@ -10,7 +10,7 @@ use super::kinds::{AtReset, Kind};
 use crate::context::scope::{Relaxed, Scope};
 use crate::context::state::Life;
 use crate::context::{Context, Doomed, Waits};
-use crate::error::{Failure, Result, attempt};
+use crate::error::{Failure, Result, attempt, twice};
 use crate::process;
 
 /// A handle, what to do with it on drop, and the context that it keeps alive.
@@ -327,15 +327,6 @@ fn reach(stream: CUstream, thread: u64) -> CUstream {
     } else {
         stream
     }
-}
-
-/// Repeats a step that leads up to a release, if it fails. A release has no later chance, so one
-/// failed step would otherwise leak the handle.
-fn twice<T>(step: impl Fn() -> Result<T, Failure>) -> Result<T, Failure> {
-    step().or_else(|failure| match failure.status {
-        CUDA_ERROR_NOT_PERMITTED => Err(failure),
-        _ => step(),
-    })
 }
 
 /// # Safety
