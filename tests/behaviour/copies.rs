@@ -28,9 +28,7 @@ impl Side {
 }
 
 fn read<T: Pod>(gpu: &Gpu, view: View<'_, T>) -> Result<Vec<T>> {
-    let mut host = vec![T::zeroed(); view.len()];
-    gpu.stream.copy(&mut host, view)?;
-    Ok(host)
+    view.to_vec(&gpu.stream)
 }
 
 #[test]

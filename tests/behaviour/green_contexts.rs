@@ -243,9 +243,9 @@ fn split_that_cannot_be_made_is_explained() {
     with_gpu(|gpu| {
         let split = |sizes: &[u32]| GreenContext::split(&gpu.context, sizes);
         invalid(split(&[]), &["no size"]);
-        invalid(split(&[8, 0]), &["size 1", "zero"]);
-        invalid(split(&[GreenContext::REST, 8]), &["size 0", "only the last"]);
-        invalid(split(&[8, 4000]), &["size 1", "4000", "groups of"]);
+        invalid(split(&[8, 0]), &["part 1", "zero"]);
+        invalid(split(&[GreenContext::REST, 8]), &["part 0", "only the last"]);
+        invalid(split(&[8, 4000]), &["part 1", "4000", "groups of"]);
         invalid(split(&[8])?[0].new_stream_with(StreamOptions::new().blocking()), &["blocking"]);
         invalid(split(&[8])?[0].new_stream_with(StreamOptions::new().priority(-99)), &["-99"]);
         let foreign = Foreign::new()?;

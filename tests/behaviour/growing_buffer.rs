@@ -169,7 +169,7 @@ fn what_a_growing_buffer_cannot_do_is_named() {
         invalid(GrowingBuffer::<u32>::new(&gpu.context, usize::MAX), &["overflows"]);
         let mut nothing = GrowingBuffer::<u32>::new(&gpu.context, 0)?;
         nothing.resize(0)?;
-        invalid(nothing.resize(1), &["1 elements", "the 0 that"]);
+        invalid(nothing.resize(1), &["4 bytes", "the 0 that"]);
         let mut cache = GrowingBuffer::<u32>::new(&gpu.context, 10)?;
         cache.resize(10)?;
         invalid(cache.resize(11), &["11 elements", "the 10 that"]);

@@ -67,7 +67,7 @@ fn refused_transfer_gives_its_buffers_back() {
             (&gpu.stream, gpu.numbers(&[0; 2])?, pinned(gpu, &[1, 2, 3])?);
         let failed = |host: Result<Transfer<_>, TransferError<_>>, kind, words: &[&str]| {
             let TransferError { error, buffers, .. } = host.expect_err("it should be refused");
-            refused::<()>(Err(error), kind, words);
+            assert_eq!(refused::<()>(Err(error), kind, words).location().file(), file!());
             *buffers.expect("nothing was queued")
         };
         let (bad, capturing) = (ErrorKind::InvalidArgument, ErrorKind::Capturing);

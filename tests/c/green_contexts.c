@@ -72,7 +72,7 @@ TEST(green_streams_take_the_primary_contexts_kernels_pools_and_batches) {
 
 TEST(bad_splits_and_green_streams_are_refused) {
     const struct { uint32_t sizes[2]; const char *words; } cases[] = {
-        {{8, 0}, "size 1 (counting from 0) is zero"},
+        {{8, 0}, "part 1 (counting from 0) is zero"},
         {{CUSHIM_GREEN_CONTEXT_REST, 8}, "only the last"},
         {{8, 100000}, "is 100000, and only"},
     };

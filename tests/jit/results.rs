@@ -141,3 +141,18 @@ fn variable_is_found_by_its_cpp_name() {
         Ok(())
     });
 }
+
+#[test]
+#[ignore = "needs the compilers"]
+fn slips_get_the_cures_of_compiling_at_run_time() {
+    isolated(|| {
+        let (project, context) = (Project::new(), Device::get(0)?.primary_context()?);
+        let mut program = project.program("template <int> __global__ void f() {}");
+        let module = program.instantiate("f<3>").load(&context)?;
+        fails(module.kernel("f"), &["instantiated \"f<3>\""]);
+        fails(module.kernel("f<4>"), &["instantiated \"f<3>\""]);
+        fails(program.compile("sm_75".parse()?)?.load(&context), &["sm_75", "`compile_for`"]);
+        fails(project.program("#include <stdint.h>").load(&context), &["<cuda/std/cstdint>"]);
+        Ok(())
+    });
+}

@@ -220,7 +220,7 @@ unsafe fn refuse_plain_host_memory(nodes: &[Node], own: &OwnMemory) -> Result<()
                 InvalidArgument,
                 CALL,
                 "its function copies plain host memory, which graphs and streams read at different times; \
-                 use pinned memory, or make that call outside the batch"
+                 use pinned memory and no staged upload, or make that call outside the batch"
             );
         }
     }

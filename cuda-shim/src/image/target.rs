@@ -127,3 +127,10 @@ impl fmt::Display for ParseTargetError {
 }
 
 impl std::error::Error for ParseTargetError {}
+
+impl From<ParseTargetError> for crate::Error {
+    #[track_caller]
+    fn from(error: ParseTargetError) -> Self {
+        Self::new(crate::ErrorKind::InvalidArgument, "parse", error.to_string())
+    }
+}

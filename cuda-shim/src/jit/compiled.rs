@@ -23,6 +23,10 @@ impl Symbols {
         let found = self.0.iter().find(|(known, _)| letters(known).eq(letters(name)));
         found.map(|(_, symbol)| symbol.as_str())
     }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().map(|(name, _)| name)
+    }
 }
 
 /// The compiler's output, which is what the cache keeps.
@@ -103,7 +107,13 @@ impl Compiled {
                 let is_refusal =
                     matches!(error.kind(), ErrorKind::Driver(_) | ErrorKind::ImageMismatch);
                 if !is_refusal || driver.is_none() || compiler.major() <= driver {
-                    return Err(error.about(name));
+                    let error = error.about(name);
+                    return Err(match error.kind() {
+                        ErrorKind::ImageMismatch => error.because(
+                            "at run time, `compile_for` or `link_for` picks the context's target",
+                        ),
+                        _ => error,
+                    });
                 }
                 Err(error.because(format_args!(
                     "{name} was built by {compiler}, and the driver is for CUDA 12; upgrade the \

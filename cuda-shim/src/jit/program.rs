@@ -212,6 +212,9 @@ impl Program {
     ) -> Error {
         let (name, kind, status) = (self.name.display(), status.kind(), status.message());
         let mut message = format!("{name} did not compile for {target} [{status}]:\n{log}");
+        if log.contains("open source file") {
+            message += "\nNVRTC has no standard C or C++ headers; include libcu++'s, such as <cuda/std/cstdint>";
+        }
         if log.contains("open source file") && !cuda.missing.is_empty() {
             message += &format!(
                 "\nIf that header is CUDA's: some of those were not found. Set CUDA_HOME to a \

@@ -183,21 +183,7 @@ impl<T: Pod> Buffer<T> {
     /// [`Self::download`] into a new vector.
     #[track_caller]
     pub fn to_vec(&self, stream: &Stream) -> Result<Vec<T>> {
-        let mut host = Vec::new();
-        if host.try_reserve_exact(self.len).is_err() {
-            refuse!(
-                InvalidArgument,
-                "to_vec",
-                "the host has no room for {} bytes",
-                self.view().size()
-            );
-        }
-        // SAFETY: the vector has room for `len` elements, and a copy that succeeds writes them all.
-        unsafe {
-            stream.copy(ViewMut::from_host_ptr(host.as_mut_ptr(), self.len), self)?;
-            host.set_len(self.len);
-        }
-        Ok(host)
+        self.view().to_vec(stream)
     }
 
     /// Drops the buffer, and reports a failure that a drop can't.

@@ -6,6 +6,7 @@ use cuda_sys::driver::*;
 use super::order::Touch;
 use super::view::{HOST_SIDE, NO_OWN_CONTEXT, Origin};
 use super::{View, ViewMut};
+use crate::error::refuse;
 use crate::stream::slow_path;
 use crate::{Error, ErrorKind, Result, Status, Stream};
 
@@ -150,4 +151,21 @@ pub(super) fn require_apart(to: u64, from: u64, size: usize) -> Result<()> {
         Error::new(ErrorKind::InvalidArgument, CALL, message)
     }
     if to.abs_diff(from) < size as u64 { Err(overlap(to, from, size)) } else { Ok(()) }
+}
+
+impl<T: Pod> View<'_, T> {
+    /// Copies the elements into a new vector in `stream`'s order, and waits.
+    #[track_caller]
+    pub fn to_vec(self, stream: &Stream) -> Result<Vec<T>> {
+        let mut host = Vec::new();
+        if host.try_reserve_exact(self.len()).is_err() {
+            refuse!(InvalidArgument, "to_vec", "the host has no room for {} bytes", self.size());
+        }
+        // SAFETY: the vector has room for `len` elements, and a copy that succeeds writes them all.
+        unsafe {
+            stream.copy(ViewMut::from_host_ptr(host.as_mut_ptr(), self.len()), self)?;
+            host.set_len(self.len());
+        }
+        Ok(host)
+    }
 }

@@ -91,9 +91,10 @@ impl<T: Pod> GrowingBuffer<T> {
             refuse!(
                 InvalidArgument,
                 CALL,
-                "{len} elements are more than the {} that the buffer can grow to; \
+                "{} bytes are more than the {} that the buffer can grow to; \
                  create it with a greater maximum, which costs no memory",
-                self.max_len
+                len as u128 * size_of::<T>() as u128,
+                self.max_len * size_of::<T>()
             );
         }
         let size = len * size_of::<T>();

@@ -144,6 +144,8 @@ impl Stream {
 
     #[track_caller]
     fn transfer<B: Send + Sync>(&self, buffers: B, queued: Result<Event>) -> Started<B> {
+        // The closures on the way here hide the caller.
+        let caller = std::panic::Location::caller();
         let error = match queued.map(|event| (event.record(self), event)) {
             Ok((Ok(()), event)) => {
                 return Ok(Transfer {
@@ -154,11 +156,11 @@ impl Stream {
             }
             Ok((Err(error), _)) if self.synchronize().is_err_and(|failed| !failed.is_fatal()) => {
                 std::mem::forget(buffers);
-                return Err(TransferError { error, buffers: None });
+                return Err(TransferError { error: error.at(caller), buffers: None });
             }
             Ok((Err(error), _)) | Err(error) => error,
         };
-        Err(TransferError { error, buffers: Some(Box::new(buffers)) })
+        Err(TransferError { error: error.at(caller), buffers: Some(Box::new(buffers)) })
     }
 }
 

@@ -70,6 +70,14 @@ impl Module {
         name
     }
 
+    /// The C++ names that its program instantiated.
+    fn instantiated(&self) -> Vec<&String> {
+        let names = std::iter::empty();
+        #[cfg(feature = "jit")]
+        let names = names.chain(self.symbols.names());
+        names.collect()
+    }
+
     #[track_caller]
     fn close(self) -> Result<()> {
         match self.owner.close() {
@@ -94,7 +102,8 @@ impl Module {
         // SAFETY: the module is alive, and the pointers are to locals.
         match unsafe { call!(cuModuleGetFunction(&mut raw, self.raw(), symbol.as_ptr())) } {
             Err(error) if error.is(CUDA_ERROR_NOT_FOUND) => {
-                return Err(error.because(suggest::missing(name, self.kernel_names().ok())));
+                let (names, instantiated) = (self.kernel_names().ok(), self.instantiated());
+                return Err(error.because(suggest::missing(name, names, &instantiated)));
             }
             result => result?,
         }

@@ -4,8 +4,15 @@ use std::collections::BinaryHeap;
 
 const MOST: usize = 5;
 
-pub(super) fn missing(wanted: &str, names: Option<Vec<String>>) -> String {
+pub(super) fn missing(
+    wanted: &str,
+    names: Option<Vec<String>>,
+    instantiated: &[&String],
+) -> String {
+    let is_sibling = |name: &&String| name.split('<').next() == wanted.split('<').next();
+    let siblings: Vec<_> = instantiated.iter().copied().filter(is_sibling).collect();
     let hint = match names {
+        _ if !siblings.is_empty() => format!("its program instantiated {}", list(&siblings)),
         _ if wanted.contains('<') => {
             "a template has that name only if its program was told to `instantiate` it".to_owned()
         }

@@ -260,7 +260,11 @@ fn deal(
         let is_rest = size == GreenContext::REST;
         if size == 0 || (is_rest && index + 1 != sizes.len()) {
             let fault = if is_rest { "\"the rest\", which only the last may be" } else { "zero" };
-            refuse!(InvalidArgument, SPLIT, "size {index} (counting from 0) is {fault}");
+            refuse!(
+                InvalidArgument,
+                SPLIT,
+                "the size of part {index} (counting from 0) is {fault}"
+            );
         }
         let count = if is_rest { left.len() } else { size.div_ceil(each) as usize };
         let mut part = left.split_off(..count).unwrap_or_default().to_vec();
@@ -272,7 +276,7 @@ fn deal(
             refuse!(
                 InvalidArgument,
                 SPLIT,
-                "size {index} (counting from 0) is {asked}, and only {} multiprocessors are left for it. \
+                "the size of part {index} (counting from 0) is {asked}, and only {} multiprocessors are left for it. \
                  The device has {} groups of {each}, and {} more that only \"the rest\" can take",
                 left.len() as u32 * each,
                 groups.len(),
