@@ -10,16 +10,20 @@ static uint32_t word(const cuda_fake_launch *launch, size_t index) {
     return value;
 }
 
-/* The `size` bytes that an argument points to, or NULL after a fault. */
-static void *bytes(const cuda_fake_launch *launch, size_t index, size_t size) {
-    uint64_t address;
-    memcpy(&address, launch->args[index], sizeof address);
-    return size ? launch->memory(launch, address, size) : NULL;
+static uint64_t address(const cuda_fake_launch *launch, size_t index) {
+    uint64_t value;
+    memcpy(&value, launch->args[index], sizeof value);
+    return value;
 }
 
-/* The same for `count` four-byte elements. */
-static void *elements(const cuda_fake_launch *launch, size_t index, size_t count) {
-    return bytes(launch, index, count * 4);
+/* The `size` bytes that an argument points to, or NULL after a fault. */
+static const void *input(const cuda_fake_launch *launch, size_t index, size_t size) {
+    return size ? launch->read(launch, address(launch, index), size) : NULL;
+}
+
+/* The same, for bytes that the kernel writes. */
+static void *output(const cuda_fake_launch *launch, size_t index, size_t size) {
+    return size ? launch->write(launch, address(launch, index), size) : NULL;
 }
 
 /* How many elements get a thread, given the argument that holds their number. */
@@ -32,27 +36,27 @@ static void nothing(const cuda_fake_launch *launch) { (void)launch; }
 
 static void saxpy(const cuda_fake_launch *launch) {
     size_t n = covered(launch, 3);
-    const float *x = elements(launch, 1, n);
-    float a, *y = elements(launch, 2, n);
+    const float *x = input(launch, 1, 4 * n);
+    float a, *y = output(launch, 2, 4 * n);
     memcpy(&a, launch->args[0], sizeof a);
     for (size_t i = 0; x && y && i < n; i++) y[i] = fmaf(a, x[i], y[i]);
 }
 
 static void add(const cuda_fake_launch *launch) {
     size_t n = covered(launch, 2);
-    uint32_t *data = elements(launch, 0, n);
+    uint32_t *data = output(launch, 0, 4 * n);
     for (size_t i = 0; data && i < n; i++) data[i] += word(launch, 1);
 }
 
 static void mix(const cuda_fake_launch *launch) {
     size_t n = covered(launch, 3);
-    uint32_t *to = elements(launch, 0, n);
-    const uint32_t *from = elements(launch, 1, n);
+    uint32_t *to = output(launch, 0, 4 * n);
+    const uint32_t *from = input(launch, 1, 4 * n);
     for (size_t i = 0; to && from && i < n; i++) to[i] = 31 * to[i] + from[i] + word(launch, 2);
 }
 
 static void geometry(const cuda_fake_launch *launch) {
-    uint32_t *out = elements(launch, 0, 7);
+    uint32_t *out = output(launch, 0, 4 * 7);
     if (!out) return;
     memcpy(out, launch->grid, sizeof launch->grid);
     memcpy(out + 3, launch->block, sizeof launch->block);
@@ -60,20 +64,20 @@ static void geometry(const cuda_fake_launch *launch) {
 }
 
 static void ends(const cuda_fake_launch *launch) {
-    uint32_t big[32], *out = elements(launch, 2, 1);
+    uint32_t big[32], *out = output(launch, 2, 4);
     memcpy(big, launch->args[1], sizeof big);
     if (out) *out = word(launch, 0) + big[0] + big[31];
 }
 
 static void square(const cuda_fake_launch *launch) {
     size_t n = covered(launch, 1);
-    uint32_t *x = elements(launch, 0, n);
+    uint32_t *x = output(launch, 0, 4 * n);
     for (size_t i = 0; x && i < n; i++) x[i] *= x[i];
 }
 
 static void apply(const cuda_fake_launch *launch) {
     size_t n = covered(launch, 1);
-    uint32_t *data = elements(launch, 0, n);
+    uint32_t *data = output(launch, 0, 4 * n);
     for (size_t i = 0; data && i < n; i++) data[i] = 3 * data[i] + 1;
 }
 
@@ -88,8 +92,8 @@ static uint16_t to_half(float value) {
 
 static void scale_add_halves(const cuda_fake_launch *launch) {
     size_t n = word(launch, 3);
-    const uint16_t *x = bytes(launch, 1, 2 * n);
-    uint16_t *y = bytes(launch, 2, 2 * n);
+    const uint16_t *x = input(launch, 1, 2 * n);
+    uint16_t *y = output(launch, 2, 2 * n);
     float a;
     memcpy(&a, launch->args[0], sizeof a);
     for (size_t i = 0; x && y && i < n; i++) y[i] = to_half(a * from_half(x[i]) + from_half(y[i]));
@@ -97,9 +101,9 @@ static void scale_add_halves(const cuda_fake_launch *launch) {
 
 /* A tensor map starts with its address. The rest is opaque, so this takes the tests' 100 by 20. */
 static void load_tiles(const cuda_fake_launch *launch) {
-    const uint32_t *matrix = elements(launch, 0, 100 * 20);
+    const uint32_t *matrix = input(launch, 0, 4 * 100 * 20);
     size_t across = launch->grid[0], n = across * launch->grid[1] * 256;
-    uint32_t *out = elements(launch, 1, n);
+    uint32_t *out = output(launch, 1, 4 * n);
     for (size_t i = 0; matrix && out && i < n; i++) {
         size_t column = i / 256 % across * 32 + i % 32, row = i / 256 / across * 8 + i % 256 / 32;
         out[i] = column < 100 && row < 20 ? matrix[row * 100 + column] : 0;

@@ -38,7 +38,7 @@ impl Machine {
         fs::copy(built, machine.path("libcuda.so.1")).unwrap();
         machine.compile("kernels/host_kernels.c", "host_kernels.so", &[]);
         let host_kernels = machine.path("host_kernels.so");
-        machine.with("CUDA_FAKE_KERNELS", host_kernels)
+        machine.with("CUDA_FAKE_KERNELS", host_kernels).with("CUDA_FAKE_RACES", "1")
     }
 
     /// The fake with the export that gives it away renamed, so that it passes for a GPU.

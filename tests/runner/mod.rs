@@ -43,8 +43,6 @@ pub struct Process {
     pub fake: Option<cuda_fake::Config>,
     /// The test leaves driver objects behind on purpose, as after a fault.
     pub leaks: bool,
-    /// The test leaves work unordered on purpose, so the fake does not look for races.
-    pub races: bool,
 }
 
 /// Runs `test` in a new process that has made no CUDA call.
@@ -88,7 +86,7 @@ impl Process {
 
     fn test(&self) -> Test {
         let test = Test::new().timeout(HUNG_AFTER).env(CHILD, "1").configure(|config| {
-            let report_races = config.report_races && !self.races;
+            let report_races = config.report_races;
             if let Some(own) = &self.fake {
                 config.clone_from(own);
             }

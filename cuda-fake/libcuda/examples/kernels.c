@@ -2,7 +2,7 @@
 
 static void store(const cuda_fake_launch *launch) {
     unsigned long long address = *(unsigned long long *)launch->args[0];
-    unsigned *to = launch->memory(launch, address, sizeof *to);
+    unsigned *to = launch->write(launch, address, sizeof *to);
     if (to) *to = *(unsigned *)launch->args[1];
 }
 

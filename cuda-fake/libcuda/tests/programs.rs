@@ -135,8 +135,11 @@ fn a_cudarc_program_runs_unchanged() {
     }
     let (folder, test) = (Folder::new(), thread::current());
     let kernels = folder.compile("examples/kernels.c", &["-shared", "-fPIC"]);
-    let variables =
-        [("CUDA_FAKE_KERNELS", kernels.to_str().unwrap()), ("CUDA_FAKE_EXIT_CODE", "99")];
+    let variables = [
+        ("CUDA_FAKE_KERNELS", kernels.to_str().unwrap()),
+        ("CUDA_FAKE_RACES", "1"),
+        ("CUDA_FAKE_EXIT_CODE", "99"),
+    ];
     let args = ["--exact", "--nocapture", test.name().unwrap()];
     let run = folder.run(&env::current_exe().unwrap(), &args, &variables);
     assert!(

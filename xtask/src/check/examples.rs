@@ -95,6 +95,7 @@ impl Fake {
             .current_dir(root())
             .envs(self.compilers.clone())
             .env("CUDA_SYS_DRIVER", &self.driver)
+            .env("CUDA_FAKE_RACES", "1")
             .env("CUDA_FAKE_KERNELS", &self.host_kernels);
         let output = command.env(setting.0, setting.1).output()?;
         Ok((output.status.code(), String::from_utf8_lossy(&output.stderr).into_owned()))

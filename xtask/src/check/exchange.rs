@@ -68,6 +68,8 @@ fn stage(sh: &Shell, dir: &Path) -> Result<()> {
     ] {
         sh.set_var(name, dir.join(path));
     }
+    sh.set_var("CUDA_FAKE_RACES", "1");
+    sh.set_var("CUDA_FAKE_EXIT_CODE", "99");
     Ok(())
 }
 
@@ -131,7 +133,7 @@ fn headers_mix(sh: &Shell, includes: &[String]) -> Result<()> {
                     (language, order.map(|it| ["-include", it]));
                 let headers = headers.as_flattened();
                 cmd!(sh, "{compiler} {flags...} -Wall -Wextra -Werror {includes...} {headers...} {source} -Llib -lcuda_shim -o {program}").quiet().run()?;
-                cmd!(sh, "{program}").env("CUDA_FAKE_EXIT_CODE", "99").quiet().run()?;
+                cmd!(sh, "{program}").quiet().run()?;
             }
         }
     }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use regex::Regex;
 use xshell::{Shell, cmd};
 
 use super::symbols::DRIVER;
@@ -20,7 +21,8 @@ pub fn run() -> Result<()> {
     symbol_versions(&sh, scratch.path())
 }
 
-/// The example, built with the real `cuda.h`, shows its bug and survives every failure.
+/// The example, built with the real `cuda.h`, shows its bug, gives the race report that the docs
+/// show, and survives every failure.
 fn plain_c_program(sh: &Shell, dir: &Path) -> Result<()> {
     sh.change_dir(crate::root());
     cmd!(sh, "cargo build --quiet --package cuda-fake-libcuda").run()?;
@@ -31,8 +33,9 @@ fn plain_c_program(sh: &Shell, dir: &Path) -> Result<()> {
     cmd!(sh, "cc -shared -fPIC -Iinclude {examples}/kernels.c -o {dir}/kernels.so")
         .quiet()
         .run()?;
-    let run = |args: &[&str], name: &str, value: String| -> Result<_> {
-        let command = cmd!(sh, "{program} {args...}").env("LD_LIBRARY_PATH", dir).env(name, value);
+    let run = |args: &[&str], settings: &[(&str, &str)]| -> Result<_> {
+        let command = cmd!(sh, "{program} {args...}").env("LD_LIBRARY_PATH", dir);
+        let command = command.envs(settings.iter().copied());
         let command = command.env("CUDA_FAKE_KERNELS", dir.join("kernels.so"));
         let output = command.env("CUDA_FAKE_EXIT_CODE", "99").ignore_status().output()?;
         Ok((output.status.code(), String::from_utf8(output.stderr)?))
@@ -42,13 +45,26 @@ fn plain_c_program(sh: &Shell, dir: &Path) -> Result<()> {
         let includes = release.fetch()?.includes();
         cmd!(sh, "cc -Wall -Wextra -Werror {includes...} {define...} {examples}/missing_wait.c -L{dir} -l:libcuda.so.1 -o {program}").quiet().run()?;
         for (args, expected) in [(&[][..], &[Some(0), Some(1)][..]), (&["wait"], &[Some(0)])] {
-            let code = |seed: u32| Ok(run(args, "CUDA_FAKE_SEED", seed.to_string())?.0);
+            let code = |seed: u32| Ok(run(args, &[("CUDA_FAKE_SEED", &seed.to_string())])?.0);
             let codes = (0..20).map(code).collect::<Result<BTreeSet<_>>>()?;
             ensure!(codes.iter().eq(expected), "with {args:?}, 20 seeds exited with {codes:?}");
         }
     }
+    let page = sh.read_file("docs/races.md")?;
+    let address = Regex::new(r"memory 0x[0-9a-f]+")?;
+    let shown = page.split("```text\n").nth(1).and_then(|rest| rest.split("```").next());
+    let shown = address.replace_all(shown.context("docs/races.md shows no report")?, "");
+    for seed in 0..20 {
+        let settings = [("CUDA_FAKE_RACES", "1"), ("CUDA_FAKE_SEED", &seed.to_string())];
+        let ((code, report), cured) = (run(&[], &settings)?, run(&["wait"], &settings)?);
+        ensure!(
+            code == Some(99) && address.replace_all(&report, "") == shown,
+            "with seed {seed}, it exited with {code:?}, and docs/races.md should show:\n{report}"
+        );
+        ensure!(cured == (Some(0), String::new()), "with seed {seed} and the wait: {cured:?}");
+    }
     for call in 1.. {
-        match run(&["wait"], "CUDA_FAKE_FAIL", format!("*:{call}"))? {
+        match run(&["wait"], &[("CUDA_FAKE_FAIL", &format!("*:{call}"))])? {
             (Some(2), _) => {}
             (Some(0), stderr) if stderr.contains("never reached") && call > 1 => {
                 println!("each of the C program's {} calls failed cleanly", call - 1);

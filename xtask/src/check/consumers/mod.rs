@@ -88,6 +88,7 @@ impl User {
         self.sh
             .cmd(self.home.join(program))
             .env("CUDA_SYS_DRIVER", self.prefix.join("lib/cuda_fake/libcuda.so.1"))
+            .env("CUDA_FAKE_RACES", "1")
             .env("CUDA_FAKE_KERNELS", self.home.join("host_kernels.so"))
             .env_remove("LD_LIBRARY_PATH")
     }

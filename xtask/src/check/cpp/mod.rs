@@ -105,6 +105,7 @@ fn tests(sh: &Shell, compiler: &Path, flags: &[&str], prefix: &Path) -> Result<(
             .envs(compilers.clone())
             .env("CUDA_SYS_DRIVER", prefix.join("lib/cuda_fake/libcuda.so.1"))
             .env("CUDA_FAKE_DEVICES", devices)
+            .env("CUDA_FAKE_RACES", "1")
             .env("CUDA_FAKE_KERNELS", prefix.join("host_kernels.so"))
             .ignore_status()
             .output()

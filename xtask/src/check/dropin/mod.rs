@@ -109,6 +109,7 @@ impl Bench {
     fn on_fake(&self, program: &str) -> Cmd<'_> {
         self.without_driver(program)
             .env("CUDA_SYS_DRIVER", self.fake())
+            .env("CUDA_FAKE_RACES", "1")
             .env("CUDA_FAKE_KERNELS", self.home.join("host_kernels.so"))
     }
 
