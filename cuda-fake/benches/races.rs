@@ -21,7 +21,7 @@ const SIZE: u64 = 1 << 16;
 /// A name, how many operations are in a round, and the round.
 type Case = (&'static str, u64, fn(&Bench, u64));
 
-const CASES: [Case; 12] = [
+const CASES: [Case; 16] = [
     ("one stream", 1, |it, round| {
         it.launch(it.update, it.streams[0], it.buffer);
         it.wait_at_times(round);
@@ -63,6 +63,27 @@ const CASES: [Case; 12] = [
         ok!(cuMemcpyHtoDAsync(it.buffer, it.pinned, 4096, it.streams[0]));
         ok!(cuMemcpyDtoHAsync(it.pinned.wrapping_byte_add(4096), it.buffer, 4096, it.streams[0]));
         it.wait_at_times(round);
+    }),
+    ("pinned copies, waits for another stream", 3, |it, _| {
+        ok!(cuMemcpyHtoDAsync(it.buffer, it.pinned, 256, it.streams[0]));
+        it.launch(it.update, it.streams[1], it.buffer + 256);
+        ok!(cuStreamSynchronize(it.streams[1]));
+    }),
+    ("four writers of moving ranges", 1, |it, round| {
+        let offset = round % 4 * (SIZE / 4) + round * 1028 % (SIZE / 4 - 256);
+        it.launch(it.update, it.stream(round, 4), it.buffer + offset);
+    }),
+    ("four readers, then a writer", 17, |it, _| {
+        let [main, sides @ ..] = it.streams;
+        sides.iter().for_each(|side| order(main, *side, it.event));
+        it.streams.iter().for_each(|stream| it.launch(it.read, *stream, it.buffer));
+        sides.iter().for_each(|side| order(*side, main, it.event));
+        it.launch(it.update, main, it.buffer);
+    }),
+    ("allocate, fill, free", 3, |it, _| {
+        let address = get!(out => cuMemAlloc(out, 256));
+        ok!(cuMemsetD8Async(address, 0, 256, it.streams[0]));
+        ok!(cuMemFree(address));
     }),
     ("fills of 64 rows", 1, |it, round| {
         ok!(cuMemsetD2D8Async(it.buffer, 512, 0, 16, 64, it.streams[0]));

@@ -14,4 +14,5 @@ pub mod record;
 pub mod report;
 pub mod touches;
 pub mod tracker;
+pub mod unawaited;
 pub mod watch;

@@ -1,7 +1,7 @@
 //! Follows queued work as it runs, and reports its races.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::findings::Findings;
@@ -12,14 +12,12 @@ use crate::race::order::Order;
 use crate::race::record::{Action, Op, Origin, Record, Use};
 use crate::race::report::{Race, Reporter, Subject};
 use crate::race::touches::Touches;
+use crate::race::unawaited::{Unawaited, Watched};
 use crate::race::watch::{Spent, Watch, Watches};
 use crate::state::block::{Block, Kind};
 use crate::state::memory::Memory;
 use crate::state::value::Value;
 use crate::state::work::{Node, Operation, Transfer, Work};
-
-/// How many copies that have run are watched until the host has waited for them.
-const WATCHED: usize = 1024;
 
 #[derive(Default)]
 pub struct Tracker {
@@ -33,9 +31,9 @@ pub struct Tracker {
     pub forget_at: usize,
     /// By address. One stays after its free, for the work that was queued by then.
     allocations: BTreeMap<u64, Allocation>,
-    watched: VecDeque<(Record, Watch)>,
-    /// How many of those are the running copy's.
-    copying: usize,
+    /// The ends of the running copy.
+    copying: Vec<Watched>,
+    unawaited: Unawaited,
     spent: Spent,
     races: Vec<Race>,
     changes: Vec<(Subject, Record)>,
@@ -119,18 +117,9 @@ impl Tracker {
     /// Notes that the host knows that all in `clock` has run.
     pub fn tell_host(&mut self, memory: &Memory, clock: &Clock) {
         self.order.tell_host(clock);
-        if self.watched.is_empty() {
-            return;
-        }
-        let mut watched = std::mem::take(&mut self.watched);
-        watched.retain(|(copy, watch)| {
-            let is_over = self.order.host.knows(copy.op.clock.stamp());
-            if is_over {
-                self.check(memory, copy, watch);
-            }
-            !is_over
-        });
-        self.watched = watched;
+        let (mut unawaited, host) = (std::mem::take(&mut self.unawaited), self.order.host.clone());
+        unawaited.take_known(&host, |(copy, watch)| _ = self.check(memory, &copy, &watch));
+        self.unawaited = unawaited;
     }
 
     fn access(&mut self, memory: &Memory, op: &Arc<Op>, kind: Use, area: Area) {
@@ -181,14 +170,13 @@ impl Tracker {
             }
             self.touches.replace(touches);
         }
-        for (copy, watch) in self.watched.iter_mut().rev().take(std::mem::take(&mut self.copying)) {
+        while let Some((copy, mut watch)) = self.copying.pop() {
             if copy.kind == Use::Write {
                 watch.renew(memory, self.order.lanes.now);
             }
-        }
-        while self.watched.len() > WATCHED {
-            let (copy, watch) = self.watched.pop_front().expect("there are some");
-            self.check(memory, &copy, &watch);
+            if let Some((copy, watch)) = self.unawaited.add((copy, watch)) {
+                self.check(memory, &copy, &watch);
+            }
         }
     }
 
@@ -203,10 +191,8 @@ impl Tracker {
                 if (was_held_back || self.check(memory, &record, &watch)) && kind == Use::Read {
                     watch.renew(memory, op.tick() - 1);
                 }
-                // It might as well have run later, so its memory must stay as it is until a wait.
                 if !self.host_spins {
-                    self.watched.push_back((record, watch));
-                    self.copying += 1;
+                    self.copying.push((record, watch));
                 }
             }
             if !end.pageable {

@@ -336,6 +336,20 @@ fn the_host_may_not_change_either_end_of_a_copy_until_it_has_waited() {
 }
 
 #[test]
+fn a_wait_for_one_stream_frees_only_its_own_copies_however_many_have_run() {
+    on_streams(|_, a, b| {
+        let [first, second] = [a, b].map(|stream| (stream, allocate(8), pinned(8)));
+        for (stream, device, host) in [first, second].into_iter().cycle().take(1100) {
+            ok!(cuMemcpyHtoDAsync(device, host, 8, stream));
+        }
+        ok!(cuStreamSynchronize(a));
+        change(first.2, 1);
+        change(second.2, 2);
+        assert_one_race(&["the host changed bytes 2..3", &format!("{b:p}")]);
+    });
+}
+
+#[test]
 fn copies_past_the_budget_are_sampled_and_graphs_are_watched() {
     on_streams(|_, a, _| {
         const SIZE: usize = 33 << 20;
