@@ -2,8 +2,9 @@
 //!
 //! It runs no PTX: a kernel is a host function, [registered](register_kernel) under the kernel's
 //! name. Asynchronous work is deferred and runs in a seeded order that respects only the real
-//! dependencies, so a missing wait gives a wrong result that reproduces. Where the real driver
-//! would crash, the fake returns an error and records a [`Misuse`].
+//! dependencies, so a missing wait gives a wrong result that reproduces, or with
+//! [`Config::report_races`] a report under every seed. Where the real driver would crash, the fake
+//! returns an error and records a [`Misuse`].
 //!
 //! [`test()`] and [`Test`] give each `#[test]` a fake of its own. A program calls [`install`], once:
 //!
