@@ -223,7 +223,7 @@ impl Lanes {
 mod tests {
     use std::collections::BTreeSet;
 
-    use super::*;
+    use crate::race::clock::{Clock, Lanes, WIDTH};
     use crate::state::queue::Random;
 
     #[test]
