@@ -79,12 +79,12 @@ impl Allocation {
         self.catch_up(0);
         for range in area.rows_in(self.subject.range.clone()) {
             let row = Record { range, ..new.clone() };
-            for old in self.history.races(&row) {
+            self.history.find_races(&row, |old| {
                 // One pair of operations may meet in each of a million rows.
                 if found.last().is_none_or(|last| !last.is_between(&self.subject, old, &row)) {
                     found.push(Race::new(&self.subject, old, &row));
                 }
-            }
+            });
         }
         self.deferred.push_back((area, new));
     }

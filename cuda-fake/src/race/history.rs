@@ -22,14 +22,14 @@ impl Run {
     }
 
     /// What `kind` must be ordered with.
-    fn rivals(&self, kind: Use) -> impl Iterator<Item = &Record> {
-        let lists: [&[Record]; 3] = match kind {
-            Use::Write => [self.reads.all(), self.atomics.all(), self.unknown.all()],
-            Use::Read => [self.atomics.all(), &[], &[]],
-            Use::Atomic => [self.reads.all(), &[], &[]],
-            _ => [&[]; 3],
-        };
-        self.write.iter().chain(lists.into_iter().flatten())
+    fn rivals(&self, kind: Use) -> [&[Record]; 4] {
+        let write = self.write.as_slice();
+        match kind {
+            Use::Write => [write, self.reads.all(), self.atomics.all(), self.unknown.all()],
+            Use::Read => [write, self.atomics.all(), &[], &[]],
+            Use::Atomic => [write, self.reads.all(), &[], &[]],
+            _ => [write, &[], &[], &[]],
+        }
     }
 }
 
@@ -57,13 +57,21 @@ impl History {
             .map(|(_, run)| &**run)
     }
 
-    /// The earlier accesses that `new` races with.
-    pub fn races(&mut self, new: &Record) -> impl Iterator<Item = &Record> {
+    /// Gives `found` each earlier access that `new` races with.
+    pub fn find_races(&mut self, new: &Record, mut found: impl FnMut(&Record)) {
         if new.kind.writes() {
             self.enter_reads();
         }
-        let rivals = self.runs(&new.range).flat_map(|run| run.rivals(new.kind));
-        rivals.filter(|old| !new.op.follows(&old.op) && surely_meet(old, new))
+        // Tests are built without optimisation, where loops are much faster than adapters.
+        for run in self.runs(&new.range) {
+            for rivals in &run.rivals(new.kind) {
+                for old in *rivals {
+                    if !new.op.follows(&old.op) && surely_meet(old, new) {
+                        found(old);
+                    }
+                }
+            }
+        }
     }
 
     pub fn add(&mut self, new: &Record) {
@@ -101,21 +109,48 @@ impl History {
     }
 
     fn enter_reads(&mut self) {
+        if self.reads.is_empty() {
+            return;
+        }
         let mut reads = std::mem::take(&mut self.reads);
         reads.drain(..).for_each(|read| self.enter(&read));
         (self.reads, self.thinned_to) = (reads, 0);
     }
 
+    /// Replaces the runs that a write covers.
+    fn overwrite(&mut self, new: &Record) {
+        let Range { start, end } = new.range;
+        let (mut earlier, mut inside) = (self.runs.range(..=end), Vec::new());
+        let mut last = earlier.next_back();
+        let rest = match last {
+            Some((&at, _)) if at == end => {
+                last = earlier.next_back();
+                None
+            }
+            Some((_, run)) => Some(run.clone()),
+            None => Some(Box::default()),
+        };
+        while let Some((&at, _)) = last
+            && at > start
+        {
+            inside.push(at);
+            last = earlier.next_back();
+        }
+        while let Some(at) = inside.pop() {
+            self.runs.remove(&at);
+        }
+        self.runs.insert(start, Run { write: Some(new.clone()), ..Run::default() }.into());
+        if let Some(rest) = rest {
+            self.runs.insert(end, rest);
+        }
+    }
+
     fn enter(&mut self, new: &Record) {
+        if new.kind == Use::Write {
+            return self.overwrite(new);
+        }
         let Range { start, end } = new.range;
         self.split_at(end);
-        if new.kind == Use::Write {
-            self.runs.insert(start, Run { write: Some(new.clone()), ..Run::default() }.into());
-            while let Some((&inside, _)) = self.runs.range(start + 1..end).next() {
-                self.runs.remove(&inside);
-            }
-            return;
-        }
         self.split_at(start);
         let (mut last, mut repeats) = (None, Vec::new());
         for (at, run) in self.runs.range_mut(start..end) {
