@@ -69,7 +69,6 @@ fn stage(sh: &Shell, dir: &Path) -> Result<()> {
         sh.set_var(name, dir.join(path));
     }
     sh.set_var("CUDA_FAKE_RACES", "1");
-    sh.set_var("CUDA_FAKE_EXIT_CODE", "99");
     Ok(())
 }
 
@@ -133,7 +132,7 @@ fn headers_mix(sh: &Shell, includes: &[String]) -> Result<()> {
                     (language, order.map(|it| ["-include", it]));
                 let headers = headers.as_flattened();
                 cmd!(sh, "{compiler} {flags...} -Wall -Wextra -Werror {includes...} {headers...} {source} -Llib -lcuda_shim -o {program}").quiet().run()?;
-                cmd!(sh, "{program}").quiet().run()?;
+                cmd!(sh, "{program}").env("CUDA_FAKE_EXIT_CODE", "99").quiet().run()?;
             }
         }
     }
@@ -146,5 +145,7 @@ fn round_trip(sh: &Shell) -> Result<()> {
     let output = cmd!(sh, "bash -euc {script}").ignore_status().output()?;
     let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     ensure!(output.status.success(), "the round trip through nanoarrow failed:\n{log}");
+    // nanoarrow keeps the context retained, so the fake's exit code can't be the judge.
+    ensure!(!log.contains("cuda-fake: race"), "the round trip through nanoarrow races:\n{log}");
     Ok(())
 }
