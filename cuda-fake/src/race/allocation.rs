@@ -16,13 +16,15 @@ use crate::state::value::Value;
 const DEFERRED: usize = 16;
 /// How many of a stream's writes to one word are remembered.
 const SIGNALS: usize = 256;
+/// How many of an address's earlier frees are remembered.
+const FREES: usize = 16;
 
 pub struct Allocation {
     pub subject: Subject,
     /// Its allocation or its free, whichever ran last.
     change: Option<Record>,
-    /// The free of what was at this address before.
-    earlier_free: Option<(Subject, Record)>,
+    /// The frees of what was at this address before, in order.
+    earlier_frees: VecDeque<(Subject, Record)>,
     /// The last accesses, in order. Most are repeated, and so replaced, before anything needs to
     /// know more than their bounds.
     deferred: VecDeque<(Area, Record)>,
@@ -40,7 +42,7 @@ impl Allocation {
         Self {
             subject: Subject { id: block.id, noun: block.kind.noun(), range },
             change: None,
-            earlier_free: None,
+            earlier_frees: VecDeque::new(),
             users: Latest::default(),
             writers: Latest::default(),
             deferred: VecDeque::new(),
@@ -54,21 +56,34 @@ impl Allocation {
         if self.subject.id != block.id {
             let old = std::mem::replace(self, Self::new(block));
             let free = old.change.filter(|change| change.kind == Use::Free);
-            self.earlier_free = free.map(|free| (old.subject, free));
+            self.earlier_frees = old.earlier_frees;
+            self.earlier_frees.extend(free.map(|free| (old.subject, free)));
+            if self.earlier_frees.len() > FREES {
+                self.earlier_frees.pop_front();
+            }
         }
         self
     }
 
+    /// Adds the race of an access that was meant for an earlier block here, and comes after its free.
+    /// Returns whether it is such an access.
+    pub fn is_late(&self, op: &Arc<Op>, kind: Use, area: Area, found: &mut Vec<Race>) -> bool {
+        let (newest, frees) = (op.origin.newest_block, &self.earlier_frees);
+        if newest >= self.subject.id {
+            return false;
+        }
+        let meant = frees.iter().rfind(|(subject, _)| subject.id <= newest).or(frees.front());
+        let Some((subject, free)) = meant else { return false };
+        let new = Record { op: op.clone(), kind, range: overlap(&area.hull(), &subject.range) };
+        let is_late = !new.range.is_empty() && !op.follows(&free.op);
+        found.extend(is_late.then(|| Race::new(subject, free, &new)));
+        is_late
+    }
+
     /// Notes an access, and adds its races to `found`.
     pub fn access(&mut self, op: &Arc<Op>, kind: Use, area: Area, found: &mut Vec<Race>) {
-        let hull = area.address..area.address.saturating_add(area.span() as u64);
-        let new = Record { op: op.clone(), kind, range: overlap(&hull, &self.subject.range) };
-        if let Some((subject, free)) = &self.earlier_free
-            && op.origin.newest_block < self.subject.id
-            && !op.follows(&free.op)
-        {
-            return found.push(Race::new(subject, free, &new));
-        }
+        let new =
+            Record { op: op.clone(), kind, range: overlap(&area.hull(), &self.subject.range) };
         if let Some(change) = self.change.as_ref().filter(|change| !op.follows(&change.op)) {
             found.push(Race::new(&self.subject, change, &new));
         }

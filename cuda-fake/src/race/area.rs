@@ -45,6 +45,11 @@ impl Area {
         (self.row(self.rows - 1).end - self.address) as usize
     }
 
+    /// From its first byte to the end of its last.
+    pub fn hull(&self) -> Range<u64> {
+        self.address..self.address.saturating_add(self.span() as u64)
+    }
+
     pub fn row(&self, index: usize) -> Range<u64> {
         let offset = match index {
             0 => 0,

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::findings::Findings;
@@ -123,7 +124,7 @@ impl Tracker {
     }
 
     fn access(&mut self, memory: &Memory, op: &Arc<Op>, kind: Use, area: Area) {
-        let (mut next, end) = (area.address, area.address.saturating_add(area.span() as u64));
+        let Range { start: mut next, end } = area.hull();
         while next < end {
             let allocation = match memory.find(next) {
                 Some(block) => {
@@ -133,10 +134,15 @@ impl Tracker {
                     of(&mut self.allocations, block)
                 }
                 None => match self.allocations.range_mut(..=next).next_back() {
-                    Some((_, freed)) if freed.subject.range.contains(&next) => freed,
-                    _ => return,
+                    Some((_, before)) => before,
+                    None => return,
                 },
             };
+            if allocation.is_late(op, kind, area, &mut self.races)
+                || !allocation.subject.range.contains(&next)
+            {
+                return;
+            }
             allocation.access(op, kind, area, &mut self.races);
             next = allocation.subject.range.end;
         }
@@ -185,8 +191,7 @@ impl Tracker {
         for (end, kind) in [(&copy.from, Use::Read), (&copy.to, Use::Write)] {
             let area = Area::of_copy(copy, end);
             if let Some(mut watch) = self.order.task().watches.take(end) {
-                let range = area.address..area.address + area.span() as u64;
-                let record = Record { op: op.clone(), kind, range };
+                let record = Record { op: op.clone(), kind, range: area.hull() };
                 let was_held_back = op.clock.gate > watch.since;
                 if (was_held_back || self.check(memory, &record, &watch)) && kind == Use::Read {
                     watch.renew(memory, op.tick() - 1);

@@ -178,6 +178,24 @@ fn a_free_that_does_not_wait_races_with_a_use() {
 }
 
 #[test]
+fn a_late_use_is_blamed_on_its_own_free_though_the_address_has_been_reused() {
+    on_streams(|touch, a, b| {
+        let bytes = pooled(b);
+        ok!(cuCtxSynchronize());
+        touch.on(a, Read, bytes.start + 32..bytes.end);
+        // The seed chooses which wait runs the kernel, if any. A late one faults.
+        for size in [8, 4] {
+            ok!(cuMemFreeAsync(bytes.start, b));
+            if status!(cuStreamSynchronize(b)) != CUDA_SUCCESS {
+                break;
+            }
+            assert_eq!(get!(out => cuMemAllocAsync(out, size, b)), bytes.start);
+        }
+        assert_one_race(&["bytes 32..64 of pool memory", "(64 bytes)", "freed by cuMemFreeAsync"]);
+    });
+}
+
+#[test]
 fn a_free_that_waits_orders_all_before_it() {
     on_streams(|touch, a, b| {
         let (freed, kept) = (buffer(4), buffer(4));
