@@ -1,7 +1,7 @@
 //! What race reports cost: `cargo bench -p cuda-fake --bench races [WORD]`.
 //!
-//! Each figure comes from a new process, and is the least of a few runs that take turns. The kernels
-//! do almost nothing, which is the worst case for the ratio.
+//! Each run is a new process. A row is the middle one, by ratio, of a few pairs of runs without reports
+//! and with them. The kernels do almost nothing, so that they don't hide the cost.
 
 use std::ffi::c_void;
 use std::process::Command;
@@ -15,7 +15,7 @@ use cuda_sys::driver::*;
 #[path = "../tests/behaviour/raw_calls.rs"]
 mod raw_calls;
 
-const RUNS: usize = 3;
+const PAIRS: usize = 3;
 const SIZE: u64 = 1 << 16;
 
 /// A name, how many operations are in a round, and the round.
@@ -239,12 +239,10 @@ fn main() {
     let is_wanted = |name: &str| args.iter().all(|word| name.contains(word));
     for (case, (name, ..)) in CASES.iter().enumerate().filter(|(_, case)| is_wanted(case.0)) {
         for operations in [100_000, 1_000_000] {
-            let mut least = [[f64::MAX; 2]; 2];
-            for turn in (0..2).cycle().take(2 * RUNS) {
-                let [time, memory] = measure(case, operations, ["0", "1"][turn]);
-                least[turn] = [least[turn][0].min(time), least[turn][1].min(memory)];
-            }
-            let [[off, memory_off], [on, memory_on]] = least;
+            let mut pairs =
+                [(); PAIRS].map(|()| ["0", "1"].map(|it| measure(case, operations, it)));
+            pairs.sort_by(|a, b| (a[1][0] / a[0][0]).total_cmp(&(b[1][0] / b[0][0])));
+            let [[off, memory_off], [on, memory_on]] = pairs[PAIRS / 2];
             let ratio = on / off;
             println!(
                 "{name:40} {operations:10} {off:7.0} {on:7.0} {ratio:6.2} {memory_off:8.1} {memory_on:7.1}"
