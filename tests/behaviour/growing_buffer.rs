@@ -172,7 +172,7 @@ fn what_a_growing_buffer_cannot_do_is_named() {
         invalid(nothing.resize(1), &["4 bytes", "the 0 that"]);
         let mut cache = GrowingBuffer::<u32>::new(&gpu.context, 10)?;
         cache.resize(10)?;
-        invalid(cache.resize(11), &["11 elements", "the 10 that"]);
+        invalid(cache.resize(11), &["44 bytes", "the 40 that"]);
         assert_eq!((cache.len(), cache.capacity()), (10, 10));
         invalid(cache.set_access(gpu.device(), None), &["the buffer's own"]);
         let parts =
