@@ -314,9 +314,9 @@ impl Stream {
                 call,
                 touches,
                 #[inline(always)]
-                || match self.is_fast([]) {
-                    true => work(self.raw()).check(call),
-                    false => self.with_context_current(work)?.check(call),
+                || match self.is_default() {
+                    true => self.with_context_current(work)?.check(call),
+                    false => work(self.raw()).check(call),
                 },
             )
         })
