@@ -183,6 +183,8 @@ fn what_the_cache_cannot_follow_is_compiled_each_time() {
         1,
         "may read or write a file",
     );
+    is_not_cached(project.store(1).option("-Ifolder\n"), 1, "white space");
+    is_not_cached(project.store(1).include_dir("folder "), 1, "white space");
     assert_eq!(project.entries().len(), 0);
 }
 

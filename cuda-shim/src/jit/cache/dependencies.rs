@@ -73,6 +73,11 @@ impl Dependencies {
         if !includes.is_whole {
             return Err("NVRTC's list of the headers that it read is not whole".into());
         }
+        // NVRTC trims such a name, so it looks in another folder than the one that would be watched.
+        let is_padded = |folder: &&PathBuf| bytes_of(folder).trim_ascii() != bytes_of(folder);
+        if let Some(folder) = search.folders.iter().find(is_padded) {
+            return Err(format!("the include folder {folder:?} starts or ends with white space"));
+        }
         for file in [&request.source].into_iter().chain(&request.headers) {
             self.scan(&file.name.to_string_lossy(), file.text.as_bytes())?;
         }
