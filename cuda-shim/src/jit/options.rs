@@ -55,6 +55,14 @@ pub(super) fn effects(call: &'static str, options: &[String]) -> Result<Effects>
     let (mut effects, mut rest) = (Effects::default(), options.iter().peekable());
     while let Some(option) = rest.next() {
         let (name, joined) = split(option.trim_start());
+        // It would take the next option, which is one of the shim's own.
+        if joined.is_none() && rest.peek().is_none() && is_in(TAKE_A_VALUE, name) {
+            refuse!(
+                InvalidArgument,
+                call,
+                "the last option, {option:?}, has no value; give it one"
+            );
+        }
         let is_value = |next: &&String| is_in(TAKE_A_VALUE, name) || !next.starts_with('-');
         let value = joined.or_else(|| rest.next_if(is_value).map(String::as_str)).unwrap_or("");
         let mut is_known = true;
@@ -96,6 +104,12 @@ mod tests {
             ["-Ia", "-I=b", "-I c", "-I", "d", "--include-path=e", "--include-path", "f g"];
         let folders = ["a", "b", "c", "d", "e", "f g"].map(PathBuf::from).into();
         assert_eq!(of(&options), Effects { include_folders: folders, ..Effects::default() });
+    }
+
+    #[test]
+    fn last_option_that_lacks_its_value_is_refused() {
+        let error = effects("", &["-w".into(), "-I".into()]).unwrap_err();
+        assert!(error.message().contains("\"-I\", has no value"), "{error}");
     }
 
     #[test]
