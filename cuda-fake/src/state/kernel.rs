@@ -139,6 +139,9 @@ pub struct Launch<'a> {
     pub(crate) patches: RefCell<Vec<Patch>>,
 }
 
+// SAFETY: the fake never sends one, and lends only a shared reference, which can't be sent.
+unsafe impl Send for Launch<'_> {}
+
 impl Launch<'_> {
     /// The size of the grid, in blocks.
     pub fn grid(&self) -> [u32; 3] {

@@ -27,6 +27,9 @@ pub(super) struct Belongings {
     notes: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
+// The notes hold no user's value, and guard their state with locks.
+impl std::panic::RefUnwindSafe for Belongings {}
+
 impl Belongings {
     pub(super) fn of(state: &State) -> Self {
         let context = (state.raw().expose_provenance(), state.id());

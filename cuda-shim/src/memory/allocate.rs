@@ -14,10 +14,10 @@ use crate::{Context, Device, Error, Feature, Result, Stream};
 /// How to allocate pinned memory. See [`Buffer::pinned_with`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
-pub struct PinnedOptions {
-    flags: u32,
-    unzeroed: bool,
-}
+pub struct PinnedOptions(u32);
+
+/// The shim's own bit among the driver's flags.
+const UNZEROED: u32 = 1 << 31;
 
 impl PinnedOptions {
     /// Cached memory, pinned for one context.
@@ -27,17 +27,17 @@ impl PinnedOptions {
 
     /// Pins the memory for every context.
     pub fn portable(self) -> Self {
-        Self { flags: self.flags | CU_MEMHOSTALLOC_PORTABLE, ..self }
+        Self(self.0 | CU_MEMHOSTALLOC_PORTABLE)
     }
 
     /// Uncached memory, for data that the host only writes: reading it there is very slow.
     pub fn write_combined(self) -> Self {
-        Self { flags: self.flags | CU_MEMHOSTALLOC_WRITECOMBINED, ..self }
+        Self(self.0 | CU_MEMHOSTALLOC_WRITECOMBINED)
     }
 
     /// Leaves the memory with whatever it held before, which saves writing all of it once.
     pub fn unzeroed(self) -> Self {
-        Self { unzeroed: true, ..self }
+        Self(self.0 | UNZEROED)
     }
 }
 
@@ -93,11 +93,11 @@ impl<T: Pod> Buffer<T> {
         // SAFETY: the pointer is to a local, and the `size` new bytes are ours alone.
         unsafe {
             if size != 0 {
-                let flags = options.flags | CU_MEMHOSTALLOC_DEVICEMAP;
+                let flags = (options.0 & !UNZEROED) | CU_MEMHOSTALLOC_DEVICEMAP;
                 call!(cuMemHostAlloc(&mut host, size, flags))
                     .map_err(|error| cannot_pin(error, size))?;
                 // Either way the bytes have values: they are mapped pages, and no compiler's scratch.
-                if !options.unzeroed {
+                if options.0 & UNZEROED == 0 {
                     host.cast::<u8>().write_bytes(0, size);
                 }
             }

@@ -30,6 +30,9 @@ pub(crate) struct CapturedMemory {
     unowned: Mutex<BTreeSet<u64>>,
 }
 
+// The graph's owner is only held, and is set once.
+impl std::panic::RefUnwindSafe for CapturedMemory {}
+
 /// The graph holds this, and so tells of its end.
 struct Watcher(Arc<AtomicBool>);
 
