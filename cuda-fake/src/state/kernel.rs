@@ -140,7 +140,7 @@ pub struct Launch<'a> {
 }
 
 // SAFETY: the fake never sends one, and lends only a shared reference, which can't be sent.
-unsafe impl Send for Launch<'_> {}
+unsafe impl<'a> Send for Launch<'a> {}
 
 impl Launch<'_> {
     /// The size of the grid, in blocks.
