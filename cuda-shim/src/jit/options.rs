@@ -25,7 +25,8 @@ const OF_PTXAS: &str = "v verbose O0 O1 O2 O3 opt-level dlcm def-load-cache dscm
     maxrregcount warn-spills warn-on-spills warn-lmem-usage warn-on-local-memory-usage Werror \
     warning-as-error w disable-warnings";
 /// Those whose value may be the next option, and start with a dash.
-const TAKE_A_VALUE: &str = "I include-path include pre-include Xptxas ptxas-options";
+const TAKE_A_VALUE: &str = "I include-path include pre-include Xptxas ptxas-options D define-macro \
+    U undefine-macro std";
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Effects {
@@ -108,8 +109,10 @@ mod tests {
 
     #[test]
     fn last_option_that_lacks_its_value_is_refused() {
-        let error = effects("", &["-w".into(), "-I".into()]).unwrap_err();
-        assert!(error.message().contains("\"-I\", has no value"), "{error}");
+        for last in ["-I", "-D", "--std"] {
+            let error = effects("", &["-w".into(), last.into()]).unwrap_err();
+            assert!(error.message().contains(&format!("{last:?}, has no value")), "{error}");
+        }
     }
 
     #[test]
