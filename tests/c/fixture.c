@@ -47,6 +47,12 @@ void gpu_close(gpu *g) {
     OK(cushim_kernel_destroy(g->spin));
 }
 
+void gpu_close_after_fault(gpu *g) {
+    cushim_stream_destroy(g->stream), cushim_module_destroy(g->module);
+    cushim_kernel_destroy(g->add), cushim_kernel_destroy(g->mix), cushim_kernel_destroy(g->spin);
+    OK(cushim_context_destroy(g->context));
+}
+
 cushim_buffer *number(const gpu *g, uint32_t value) {
     cushim_buffer *buffer;
     OK(cushim_buffer_from_slice(g->stream, &value, sizeof value, &buffer));

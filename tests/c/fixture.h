@@ -43,6 +43,7 @@ typedef struct gpu {
 
 gpu gpu_open(int device);
 void gpu_close(gpu *g);
+void gpu_close_after_fault(gpu *g);
 
 /* Device memory that holds one number, and the first number in a buffer. */
 cushim_buffer *number(const gpu *g, uint32_t value);

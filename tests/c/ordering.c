@@ -166,6 +166,7 @@ TEST_IN(faulting, host_function_after_a_fault_is_released_and_not_run) {
     OK(cushim_stream_add_host_function(g.stream, never, tell_runs, &d));
     FAILS(ILLEGAL_ADDRESS, "only a new process", cushim_stream_synchronize(g.stream));
     EQUAL(runs_at_release(&d), 0);
+    gpu_close_after_fault(&g);
 }
 
 TEST(stream_waits_until_the_word_meets_its_condition) {

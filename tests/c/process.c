@@ -58,12 +58,6 @@ TEST(only_a_child_forked_after_initialising_is_refused) {
     gpu_close(&g);
 }
 
-static void destroy_all(gpu *g) {
-    cushim_stream_destroy(g->stream), cushim_module_destroy(g->module);
-    cushim_kernel_destroy(g->add), cushim_kernel_destroy(g->mix), cushim_kernel_destroy(g->spin);
-    OK(cushim_context_destroy(g->context));
-}
-
 static void pass_on(int status, void *pipe_end) {
     if (status) HAS(cushim_error_message(), "cushim_stream_add_callback");
     EQUAL(write(*(int *)pipe_end, &status, sizeof status), sizeof status);
@@ -83,13 +77,13 @@ TEST_IN(faulting, fault_is_fatal_and_reaches_callbacks) {
         EQUAL(read(ends[0], &status, sizeof status), sizeof status);
         EQUAL(status, ILLEGAL_ADDRESS);
     }
-    destroy_all(&g);
+    gpu_close_after_fault(&g);
 }
 
 TEST_IN(strict, strict_mode_reports_a_fault_at_its_launch) {
     gpu g = gpu_open(0);
     FAILS(ILLEGAL_ADDRESS, "waiting for kernel \"add\"", fault(&g));
-    destroy_all(&g);
+    gpu_close_after_fault(&g);
 }
 
 typedef struct handles { cushim_ipc_memory memory; cushim_ipc_event event; } handles;
