@@ -32,6 +32,27 @@ fn batch_says_why_its_last_submission_was_not_a_replay() {
 }
 
 #[test]
+fn copy_that_moves_into_or_out_of_pool_memory_takes_a_new_graph() {
+    with_gpu(|gpu| {
+        let (mut batch, mut to) = (Batch::new(&gpu.context), gpu.numbers(&[0])?);
+        let (plain, other) = (gpu.numbers(&[1])?, gpu.numbers(&[2])?);
+        let pooled = Buffer::from_slice_staged(&gpu.stream, &[3])?;
+        let mut run = |from: &Buffer<u32>| {
+            for _ in 0..64 {
+                batch.copy(&mut to, from)?;
+            }
+            submit(gpu, &mut batch)?;
+            to.to_vec(&gpu.stream).map(|numbers| (numbers[0], batch.last_miss()))
+        };
+        (0..3).try_for_each(|_| run(&plain).map(drop))?;
+        assert_eq!(run(&other)?, (2, None));
+        assert_eq!(run(&pooled)?, (3, Some(Miss::Unpatchable)));
+        assert_eq!(run(&plain)?.0, 1);
+        Ok(())
+    });
+}
+
+#[test]
 fn graphs_that_never_pay_stop_being_built_and_one_that_would_still_is() {
     with_gpu(|gpu| {
         let (mut batch, data, mut total) = (Batch::new(&gpu.context), gpu.numbers(&[0])?, 0);

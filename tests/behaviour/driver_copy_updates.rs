@@ -36,8 +36,7 @@ fn capture(stream: CUstream, Copying(call, to, from, width): Copying) -> Nodes {
     })
 }
 
-/// Which updates take the change: `w` for that of the whole graph, `n` for that of the node, `+` for
-/// both, and `-` for neither.
+/// `+` if the update of the whole graph and that of the node both take the change, and `-` if both refuse it.
 fn takers(raw: Raw, old: Copying, new: Copying) -> char {
     let (old, new) = (capture(raw.stream, old), capture(raw.stream, new));
     let (whole, node) = (old.instantiate(), old.instantiate());
@@ -48,8 +47,6 @@ fn takers(raw: Raw, old: Copying, new: Copying) -> char {
     );
     match statuses {
         (CUDA_SUCCESS, CUDA_SUCCESS) => '+',
-        (CUDA_SUCCESS, CUDA_ERROR_INVALID_VALUE) => 'w',
-        (CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, CUDA_SUCCESS) => 'n',
         (CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, CUDA_ERROR_INVALID_VALUE) => '-',
         _ => '?',
     }
@@ -77,16 +74,16 @@ fn with_every_memory(test: impl FnOnce(Raw, [CUdeviceptr; 6])) {
 }
 
 #[test]
-fn end_of_a_copy_moves_between_some_kinds_of_memory() {
+fn end_of_a_copy_moves_anywhere_but_into_or_out_of_a_pool() {
     with_every_memory(|raw, [fixed, others @ ..]| {
         let sources = table(raw, others.map(|from| Copying(Call::Any, fixed, from, 64)));
         let destinations = table(raw, others.map(|to| Copying(Call::Any, to, fixed, 64)));
-        assert_eq!([sources, destinations], [["+++--", "+++--", "+++--", "---++", "---++"]; 2]);
+        assert_eq!([sources, destinations], [["+-+++", "-+---", "+-+++", "+-+++", "+-+++"]; 2]);
     });
 }
 
 #[test]
-fn copy_changes_its_size_and_in_some_ways_its_call() {
+fn copy_changes_its_size_but_not_its_memory_types() {
     with_every_memory(|raw, [a, b, _, _, pinned, _]| {
         let copies = [
             Copying(Call::Any, a, b, 3),
@@ -96,13 +93,13 @@ fn copy_changes_its_size_and_in_some_ways_its_call() {
             Copying(Call::Any, pinned, a, 3),
             Copying(Call::Download, pinned, b, SIZE),
         ];
-        let wanted = ["++----", "++----", "--++--", "--++--", "----++", "----++"];
+        let wanted = ["+-+-+-", "-+----", "+-+-+-", "---+--", "+-+-+-", "-----+"];
         assert_eq!(table(raw, copies), wanted);
     });
 }
 
 #[test]
-fn copy_of_rows_with_gaps_does_not_change() {
+fn copy_of_several_rows_does_not_change() {
     with_every_memory(|raw, [a, b, ..]| {
         let copies = [
             Copying(Call::OnDevice, a, b, 512),
@@ -113,7 +110,7 @@ fn copy_of_rows_with_gaps_does_not_change() {
             Copying(Call::Rows(64, 1024), a, b + 1024, 512),
             Copying(Call::Rows(64, 1024), a, b, 256),
         ];
-        let wanted = ["++-----", "++-----", "--w----", "---w---", "----w--", "-----w-", "------w"];
+        let wanted = ["++-----", "++-----", "--+----", "---+---", "----+--", "-----+-", "------+"];
         assert_eq!(table(raw, copies), wanted);
     });
 }

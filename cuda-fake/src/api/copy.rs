@@ -9,10 +9,10 @@ use cuda_sys::driver::*;
 use crate::call::Call;
 use crate::error::{Result, error};
 use crate::findings::MisuseKind;
-use crate::model::copy::{Claim, Request, with_depth};
+use crate::model::copy::{Request, with_depth};
 use crate::pointers::In;
 use crate::state::block::Kind;
-use crate::state::work::{End, Operation, Rows, Transfer, Work};
+use crate::state::work::{Claim, End, Operation, Rows, Transfer, Work};
 
 /// `stream` is `None` for the calls that are not asynchronous.
 fn copy(call: &mut Call, request: Request, stream: Option<CUstream>) -> Result {

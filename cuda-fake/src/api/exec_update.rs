@@ -104,11 +104,7 @@ pub fn copy(
     copy: In<CUDA_MEMCPY3D>,
     context: CUcontext,
 ) -> Result {
-    set(call, exec, node, |call, old| {
-        let has_rows = matches!(old, Operation::Copy(old) if !old.is_line());
-        ensure!(!has_rows, "only a copy in one dimension can be changed");
-        call.plan_copy_node(copy, context)
-    })
+    set(call, exec, node, |call, _| call.plan_copy_node(copy, context))
 }
 
 pub fn host(

@@ -14,7 +14,7 @@ use crate::state::block::Kind;
 use crate::state::graph::LentArguments;
 use crate::state::green::CONTEXT_OFFSET;
 use crate::state::kernel::{Invocation, Shape};
-use crate::state::work::{Edge, End, Fill, Operation};
+use crate::state::work::{Claim, Edge, End, Fill, Operation};
 
 pub fn nodes(call: &mut Call, graph: CUgraph, out: Out<CUgraphNode>, count: Out<usize>) -> Result {
     let nodes = &call.graphs.get(graph as usize)?.nodes;
@@ -176,7 +176,7 @@ pub fn awaited(call: &mut Call, node: CUgraphNode, out: Out<CUevent>) -> Result 
     }
 }
 
-/// Each end is given as host or device memory, with its offsets added to its address.
+/// Each end has the memory type that it was given, with its offsets added to its address.
 pub fn copy(call: &mut Call, node: CUgraphNode, out: Out<CUDA_MEMCPY3D>) -> Result {
     let Operation::Copy(copy) = call.node(node)?.operation.clone() else {
         return Err(invalid!("the node is not a copy"));
@@ -187,9 +187,10 @@ pub fn copy(call: &mut Call, node: CUgraphNode, out: Out<CUDA_MEMCPY3D>) -> Resu
         return Err(Error::unmodelled("reading back a copy with an array"));
     }
     let rows_in_slice = |end: End| end.slice_pitch.checked_div(end.rows.pitch).unwrap_or(0);
-    let place = |end: End| match end.on_host {
-        true => (CU_MEMORYTYPE_HOST, end.rows.address as *mut c_void, 0),
-        false => (CU_MEMORYTYPE_DEVICE, ptr::null_mut(), end.rows.address),
+    let place = |end: End| match end.claim {
+        Claim::Host => (CU_MEMORYTYPE_HOST, end.rows.address as *mut c_void, 0),
+        Claim::Device => (CU_MEMORYTYPE_DEVICE, ptr::null_mut(), end.rows.address),
+        Claim::Any => (CU_MEMORYTYPE_UNIFIED, ptr::null_mut(), end.rows.address),
     };
     let (from, to) = (place(copy.from), place(copy.to));
     out.set(CUDA_MEMCPY3D {

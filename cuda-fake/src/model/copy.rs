@@ -6,16 +6,8 @@ use crate::driver::Driver;
 use crate::error::{Result, ensure, invalid};
 use crate::findings::MisuseKind;
 use crate::state::array::Texels;
-use crate::state::block::Access;
-use crate::state::work::{End, Rows, Transfer};
-
-/// What the caller says is at one end.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Claim {
-    Host,
-    Device,
-    Any,
-}
+use crate::state::block::{Access, Kind};
+use crate::state::work::{Claim, End, Rows, Transfer};
 
 /// One end of a copy, as the caller gives it.
 #[derive(Clone, Copy)]
@@ -144,8 +136,9 @@ impl Driver {
         Request { to, from, size: [width, height, depth] }: Request,
     ) -> Result<Transfer> {
         let end = |Place { rows, slice_pitch, claim }, access| {
-            let (address, pageable) =
-                (rows.address, End { rows, slice_pitch, pageable: true, on_host: true });
+            let address = rows.address;
+            let pageable =
+                End { rows, slice_pitch, claim, pageable: true, on_host: true, pooled: false };
             if claim != Claim::Device && self.memory.find(address).is_none() {
                 ensure!(address >= 4096, "the address {address:#x} is not valid");
                 let past = self.memory.is_past_an_end(address);
@@ -163,7 +156,8 @@ impl Driver {
             let as_claimed = claim != Claim::Host || kind.host_can_touch();
             ensure!(as_claimed, "{address:#x} was given as host memory, but is {noun}");
             self.require_open(address, span, access)?;
-            Ok(End { rows, slice_pitch, pageable: false, on_host: kind.is_host() })
+            let pooled = matches!(kind, Kind::Pool(_));
+            Ok(End { pageable: false, on_host: kind.is_host(), pooled, ..pageable })
         };
         let (to, from) = (end(to, Access::Write)?, end(from, Access::Read)?);
         Ok(Transfer { to, from, width, height, depth, staged: Vec::new() })

@@ -26,7 +26,7 @@ impl Exec {
                 return changed.then_some(CU_GRAPH_EXEC_UPDATE_ERROR_ATTRIBUTES_CHANGED);
             }
             (Operation::Copy(old), Operation::Copy(new)) => {
-                let kinds = |copy: &Transfer| (copy.to.on_host, copy.from.on_host);
+                let kinds = |copy: &Transfer| [copy.to, copy.from].map(|it| (it.claim, it.pooled));
                 let whole = |copy: &Transfer| (copy.to.rows, copy.from.rows, copy.size());
                 let lines = old.is_line() && new.is_line();
                 kinds(old) == kinds(new) && (lines || whole(old) == whole(new))

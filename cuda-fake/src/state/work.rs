@@ -86,15 +86,25 @@ impl Rows {
     }
 }
 
+/// What the caller says is at one end of a copy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Claim {
+    Host,
+    Device,
+    Any,
+}
+
 /// One end of a copy.
 #[derive(Clone, Copy)]
 pub struct End {
     pub rows: Rows,
     /// The bytes from one slice of rows to the next.
     pub slice_pitch: usize,
+    pub claim: Claim,
     /// Host memory that the driver does not know.
     pub pageable: bool,
     pub on_host: bool,
+    pub pooled: bool,
 }
 
 impl End {
