@@ -26,7 +26,8 @@ fn captured_nodes_read_back_in_order_with_their_parameters() {
         assert_eq!((fill.dst, fill.pitch, fill.value), (memory, 16, 5));
         assert_eq!((fill.elementSize, fill.width, fill.height), (2, 3, 2));
         let copy: CUDA_MEMCPY3D = get!(out => cuGraphMemcpyNodeGetParams(nodes[2], out));
-        assert_eq!((copy.srcDevice, copy.dstHost as u64, copy.WidthInBytes), (memory, number, 4));
+        assert_eq!([copy.srcMemoryType, copy.dstMemoryType], [CU_MEMORYTYPE_UNIFIED; 2]);
+        assert_eq!((copy.srcDevice, copy.dstDevice, copy.WidthInBytes), (memory, number, 4));
         fails!(
             cuGraphKernelNodeGetParams(nodes[1], &mut Default::default()),
             CUDA_ERROR_INVALID_VALUE
