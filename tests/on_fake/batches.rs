@@ -309,7 +309,8 @@ fn sequence_that_is_refused_again_and_again_leaves_the_device_to_others() {
         || {
             let gpu = Gpu::new()?;
             let (mut batch, mut to) = (gpu.batch(Patching::Device)?, gpu.numbers(&[0])?);
-            let sources = [gpu.numbers(&[1])?, Buffer::pinned(&gpu.context, 1)?];
+            // The driver won't move an end of a copy into or out of a pool.
+            let sources = [gpu.numbers(&[1])?, Buffer::zeros(&gpu.stream, 1)?];
             let calls = cuda_fake::trace(|| {
                 for from in sources.iter().cycle().take(40) {
                     batch.launch(&gpu.spin, &LaunchConfig::new(1, 1), (0,)).unwrap();
