@@ -3,6 +3,7 @@
 use cuda_sys::driver::{CUstream, cuCtxSynchronize};
 
 use super::captured::Leaving;
+use crate::error::twice;
 use crate::handle::{Later, Ready, When};
 use crate::stream::{Capture, Timeline, Unreachable, capture_of};
 
@@ -19,8 +20,7 @@ pub(super) fn prepare<'a>(
         (When::InOrderOf(stream), _) if is_in_own_capture(stream, captured)? => Ready::InCapture,
         (_, Some(leaving @ Leaving { memory, address, .. })) => {
             leaving.disown();
-            // A release has no later chance, so a failure is tried again.
-            match memory.is_allocated(*address).or_else(|_| memory.is_allocated(*address)) {
+            match twice(|| memory.is_allocated(*address)) {
                 Ok(true) => Ready::Yes,
                 Ok(false) | Err(_) => return Ok(Ready::Nothing),
             }
@@ -48,7 +48,7 @@ pub(super) fn prepare<'a>(
 /// Whether `stream` is in the capture that allocates the memory. In any other, the free must be put off.
 fn is_in_own_capture(stream: CUstream, captured: Option<&Leaving>) -> Result<bool, Later> {
     // SAFETY: the owner keeps the stream alive, and has made its context current.
-    match unsafe { capture_of(stream).or_else(|_| capture_of(stream)) } {
+    match twice(|| unsafe { capture_of(stream) }) {
         Ok(Capture::None) | Err(_) => Ok(false),
         Ok(Capture::Active(id)) if captured.is_some_and(|it| it.memory.is_of(id)) => Ok(true),
         Ok(Capture::Active(_) | Capture::Spoiled | Capture::Implicit) => Err(Later),

@@ -9,7 +9,7 @@ use cuda_sys::driver::*;
 use super::Timeline;
 use crate::context::scope::Scope;
 use crate::context::state::Life;
-use crate::error::{Failure, attempt};
+use crate::error::{Failure, attempt, twice};
 use crate::handle::{Kind, Owner};
 use crate::process;
 
@@ -297,7 +297,7 @@ impl Timeline {
                 Capture::None | Capture::Spoiled | Capture::Implicit => Ok(None),
             };
             // A borrowed stream gives no later chance, so a failure is tried again.
-            let Ok(last) = mark_end().or_else(|_| mark_end()) else { return false };
+            let Ok(last) = twice(mark_end) else { return false };
             marker.last_captured = last;
             let is_covered = matches!(self.cover(marker, self.remembered.load(Relaxed)), Ok(true));
             if is_covered {
