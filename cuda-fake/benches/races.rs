@@ -196,11 +196,17 @@ impl Bench {
 }
 
 /// The processor time of this thread, which other processes disturb less than they do the clock.
+#[cfg(unix)]
 fn nanoseconds() -> f64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a live local.
     assert_eq!(unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) }, 0);
     time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
+}
+
+#[cfg(windows)]
+fn nanoseconds() -> f64 {
+    panic!("this benchmark reads its time and memory from Linux")
 }
 
 /// Prints the time of an operation, and the most memory that the process has had, in MiB.

@@ -1,7 +1,6 @@
 //! Kernels written in C.
 
-use std::ffi::{CStr, CString, c_char, c_uint, c_ulonglong, c_void};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{CStr, c_char, c_uint, c_ulonglong, c_void};
 use std::path::Path;
 use std::ptr;
 use std::sync::Arc;
@@ -14,6 +13,7 @@ use crate::image::PARAMETER_BASE;
 use crate::state::array::Texels;
 use crate::state::block::Access;
 use crate::state::kernel::{Kernel, Launch};
+use crate::system::files::open_library;
 
 /// `cuda_fake_launch` of `cuda_fake.h`: what a kernel written in C is given.
 #[repr(C)]
@@ -116,20 +116,17 @@ unsafe fn read_table(table: *const CKernel) -> Table {
 /// Reads the table of a shared object, which stays loaded.
 pub fn load_library(path: &Path) -> Table {
     let failed = |why: &str| SetupError(format!("no kernels from {}: {why}", path.display()));
-    // A bare file name would make `dlopen` search for it.
+    // A bare file name would make the system search for it.
     let file = std::path::absolute(path).map_err(|why| failed(&why.to_string()))?;
-    let file = CString::new(file.as_os_str().as_bytes()).map_err(|_| failed("it has a NUL"))?;
     // SAFETY: whoever names a library in the environment vouches for it and for its table.
     unsafe {
-        let library = libc::dlopen(file.as_ptr(), libc::RTLD_NOW);
-        if library.is_null() {
-            return Err(failed(&CStr::from_ptr(libc::dlerror()).to_string_lossy()));
-        }
-        let table = libc::dlsym(library, c"cuda_fake_kernels".as_ptr());
-        if table.is_null() {
-            return Err(failed("it does not export cuda_fake_kernels; see cuda_fake.h"));
-        }
-        read_table(table.cast())
+        let library = open_library(&file)
+            .map_err(|why| failed(&std::error::Error::source(&why).unwrap_or(&why).to_string()))?;
+        let table = library.get::<*const CKernel>(c"cuda_fake_kernels").map(|table| *table);
+        std::mem::forget(library);
+        read_table(
+            table.map_err(|_| failed("it does not export cuda_fake_kernels; see cuda_fake.h"))?,
+        )
     }
 }
 

@@ -7,6 +7,7 @@ use std::{env, fmt};
 use cuda_sys::driver::{CUDA_ERROR_UNKNOWN, CUresult};
 
 use crate::names;
+use crate::system::files::HAS_DESCRIPTORS;
 
 /// Why the fake could not be set up.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,7 +61,7 @@ pub struct DeviceConfig {
     pub pools: bool,
     /// Whether memory can be created and mapped into reserved addresses.
     pub virtual_memory: bool,
-    /// Whether it can export such memory, and pools, by file descriptor.
+    /// Whether it can export such memory, and pools, by file descriptor. Windows has none.
     pub sharing: bool,
     /// Whether its streams can write and wait for values of 64 bits, and wait with NOR.
     pub wide_stream_values: bool,
@@ -103,7 +104,7 @@ impl Default for DeviceConfig {
             memory: 80 << 30,
             pools: true,
             virtual_memory: true,
-            sharing: true,
+            sharing: HAS_DESCRIPTORS,
             wide_stream_values: true,
             managed_memory: true,
             concurrent_managed_access: true,
@@ -174,6 +175,9 @@ impl Config {
         }
         if self.run_when_idle == Some(Duration::ZERO) {
             return Err("the idle time is 0; give at least a millisecond".into());
+        }
+        if !HAS_DESCRIPTORS && self.devices.iter().any(|device| device.sharing) {
+            return Err("sharing needs file descriptors, which this system lacks".into());
         }
         device_count(self.devices.len())?;
         self.devices.iter().try_for_each(|device| match device.compute_capability {

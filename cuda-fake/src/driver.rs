@@ -91,9 +91,15 @@ pub struct DeviceState {
 
 pub type Guard = MutexGuard<'static, Driver>;
 
+static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(|| Mutex::new(Driver::new()));
+
 pub fn lock() -> Guard {
-    static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(|| Mutex::new(Driver::new()));
     DRIVER.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(windows)]
+pub fn is_locked() -> bool {
+    matches!(DRIVER.try_lock(), Err(std::sync::TryLockError::WouldBlock))
 }
 
 impl Driver {

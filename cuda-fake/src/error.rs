@@ -64,3 +64,7 @@ macro_rules! ensure {
 }
 
 pub(crate) use {ensure, error, invalid};
+
+pub fn host_failure(why: std::io::Error) -> Error {
+    error!(CUDA_ERROR_OUT_OF_MEMORY, "the host could not provide the memory: {why}")
+}

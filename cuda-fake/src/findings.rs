@@ -6,12 +6,9 @@ use std::fmt;
 
 /// Prints a line to standard error, past the test harness's capture and without panicking.
 macro_rules! say {
-    ($($text:tt)+) => {{
-        let line = format!("cuda-fake: {}\n", format_args!($($text)+));
-        // SAFETY: the pointer and length are those of `line`. Unlike `stderr()`, this takes no lock
-        // that a forked child could inherit.
-        unsafe { libc::write(2, line.as_ptr().cast(), line.len()) };
-    }};
+    ($($text:tt)+) => {
+        $crate::system::processes::write_error(&format!("cuda-fake: {}\n", format_args!($($text)+)))
+    };
 }
 pub(crate) use say;
 

@@ -56,6 +56,7 @@ mod race;
 mod resolve;
 mod setup;
 mod state;
+mod system;
 mod thread;
 mod trace;
 
@@ -72,7 +73,7 @@ pub use state::array::Texels;
 pub use state::kernel::Launch;
 pub use trace::{Call, trace};
 
-/// What the crate that builds `libcuda.so.1` needs. Not a stable interface.
+/// What the crate that builds `libcuda.so.1` and `nvcuda.dll` needs. Not a stable interface.
 #[doc(hidden)]
 pub mod library {
     pub use crate::c_kernel::try_register_c_kernels;

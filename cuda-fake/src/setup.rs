@@ -47,7 +47,7 @@ impl Driver {
             config.report_races.then(|| Tracker::new(config.run_when_idle.is_some()).into());
         self.config = config;
         self.setup = Some(Ok(()));
-        crate::process::watch_forks();
+        crate::process::watch();
         Ok(())
     }
 }

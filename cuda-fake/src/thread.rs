@@ -14,7 +14,8 @@ pub enum Running {
     Callback,
 }
 
-// No thread-local here has a destructor, so calls work from other thread-locals' destructors.
+// No thread-local here has a destructor, so calls work from other thread-locals' destructors. With
+// MinGW they start afresh once the module has heard of the thread's end, so the thread is then another.
 thread_local! {
     pub static RUNNING: Cell<Running> = const { Cell::new(Running::Application) };
     static THREAD: Cell<u64> = const { Cell::new(0) };
@@ -30,3 +31,11 @@ pub fn thread_id() -> u64 {
 
 /// Signalled when work that could not run may be able to.
 pub static PROGRESS: Condvar = Condvar::new();
+/// Signalled when the fake's own thread has something new to do. While it has nothing, it leaves the
+/// lock alone, since Windows kills it wherever it is when the process ends.
+pub static WORK: Condvar = Condvar::new();
+
+pub fn wake_worker() {
+    WORK.notify_all();
+    PROGRESS.notify_all();
+}

@@ -5,7 +5,7 @@ use std::arch::naked_asm;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use crate::absent;
+use crate::system;
 
 #[cfg(target_arch = "x86_64")]
 macro_rules! jump_through {
@@ -53,17 +53,25 @@ cuda_fake::with_driver_symbols!(exports);
 
 /// The loader runs this before any code that can call the library.
 #[used]
-#[unsafe(link_section = ".init_array")]
+#[cfg_attr(unix, unsafe(link_section = ".init_array"))]
+#[cfg_attr(windows, unsafe(link_section = ".CRT$XCU"))]
 static FILL_SLOTS: extern "C" fn() = {
     extern "C" fn fill() {
-        let version = absent::version_at_load();
+        system::stay_loaded();
+        let version = version_at_load();
         for Export { name, since, slot, function } in EXPORTS {
             slot.store(cuda_fake::library::entry_point(name), Ordering::Relaxed);
             if version.is_some_and(|version| version < *since) {
                 // SAFETY: it is an export, and the loader holds its lock while this runs.
-                unsafe { absent::hide(*function as *const c_void) };
+                unsafe { system::hide(*function as *const c_void) };
             }
         }
     }
     fill
 };
+
+/// The driver version in the environment. A bad value is reported by `cuInit`.
+fn version_at_load() -> Option<u32> {
+    std::env::var_os("CUDA_FAKE_DRIVER_VERSION").filter(|value| !value.is_empty())?;
+    cuda_fake::Config::from_env().ok().map(|config| config.driver_version)
+}

@@ -1,4 +1,5 @@
 //! Programs that find the fake as `libcuda.so.1`.
+#![cfg(target_os = "linux")]
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};

@@ -1,7 +1,6 @@
 //! Reading a graph back.
 
-use std::ffi::{OsStr, c_char, c_uint, c_void};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{c_char, c_uint, c_void};
 use std::ptr;
 use std::sync::Arc;
 
@@ -15,6 +14,7 @@ use crate::state::graph::LentArguments;
 use crate::state::green::CONTEXT_OFFSET;
 use crate::state::kernel::{Invocation, Shape};
 use crate::state::work::{Claim, Edge, End, Fill, Operation};
+use crate::system::files;
 
 pub fn nodes(call: &mut Call, graph: CUgraph, out: Out<CUgraphNode>, count: Out<usize>) -> Result {
     let nodes = &call.graphs.get(graph as usize)?.nodes;
@@ -230,7 +230,7 @@ pub fn write_dot(call: &mut Call, graph: CUgraph, path: In<c_char>, _flags: c_ui
         dot += &format!("node_{index} [label={label:?}];\n");
         dot.extend(node.after.iter().map(|earlier| format!("node_{earlier} -> node_{index};\n")));
     }
-    let path = OsStr::from_bytes(path.text()?.to_bytes());
-    std::fs::write(path, dot + "}\n")
+    let path = files::path(path.text()?);
+    std::fs::write(&path, dot + "}\n")
         .map_err(|why| error!(CUDA_ERROR_OPERATING_SYSTEM, "{}: {why}", path.display()))
 }

@@ -1,21 +1,18 @@
 //! Sharing memory and events with other processes on the fake.
 //!
-//! Shared memory moves into a file, which the other process opens through `/proc`. Recording a
+//! Shared memory moves into a file, which the other process opens as well. Recording a
 //! shared event runs its stream up to the event, so the other process always finds it complete.
 
 use std::ffi::c_uint;
-use std::fs::File;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
 
 use cuda_sys::driver::*;
 
 use crate::call::Call;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure, error, host_failure};
 use crate::pointers::Out;
 use crate::state::block::Kind;
 use crate::state::event::{Event, Recorded};
-use crate::state::mapping::{host_failure, shared_file};
+use crate::system::files;
 
 const MEMORY: u64 = u64::from_le_bytes(*b"fakeMEM1");
 const EVENT: u64 = u64::from_le_bytes(*b"fakeEVT1");
@@ -56,14 +53,13 @@ pub fn export_memory(call: &mut Call, handle: Out<CUipcMemHandle>, address: CUde
     ensure!(shareable, "{address:#x} is not from cuMemAlloc, so it cannot be shared");
     let block = call.memory.find_mut(address).expect("it was just found");
     if block.file.is_none() {
-        let file = shared_file(block.size)?;
+        let file = files::anonymous(block.size).map_err(host_failure)?;
         block.move_to(&file, 0)?;
         block.file = Some(file);
     }
     let file = block.file.as_ref().expect("it was just set");
-    let (descriptor, inode) =
-        (file.as_raw_fd() as u64, file.metadata().map_err(host_failure)?.ino());
-    handle.cast::<Handle>().set([MEMORY, std::process::id().into(), descriptor, inode, 0, 0, 0, 0])
+    let (number, identity) = (files::number(file), files::identity(file).map_err(host_failure)?);
+    handle.cast::<Handle>().set([MEMORY, std::process::id().into(), number, identity, 0, 0, 0, 0])
 }
 
 pub fn open_memory(
@@ -75,15 +71,14 @@ pub fn open_memory(
     let context = call.current()?;
     address.required()?;
     ensure!(flags <= CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS.0, "the flags {flags:#x} are not valid");
-    let handle @ [_, exporter, descriptor, inode, ..]: Handle = bytemuck::cast(handle.reserved);
+    let handle @ [_, exporter, number, identity, ..]: Handle = bytemuck::cast(handle.reserved);
     check(handle, MEMORY)?;
-    let path = format!("/proc/{exporter}/fd/{descriptor}");
-    let gone = || error!(CUDA_ERROR_INVALID_HANDLE, "process {exporter} no longer has the memory");
-    // The descriptor may by now be some other file, which must not be opened.
-    let link = std::fs::read_link(&path).map_err(|_| gone())?;
-    link.to_string_lossy().starts_with("/memfd:cuda-fake").then_some(()).ok_or_else(gone)?;
-    let file = File::options().read(true).write(true).open(path).map_err(|_| gone())?;
-    let size = file.metadata().ok().filter(|found| found.ino() == inode).ok_or_else(gone)?.len();
+    let file = files::open_in(exporter as u32, number)
+        .filter(|file| files::identity(file).is_ok_and(|found| found == identity))
+        .ok_or_else(|| {
+            error!(CUDA_ERROR_INVALID_HANDLE, "process {exporter} no longer has the memory")
+        })?;
+    let size = file.metadata().map_err(host_failure)?.len();
     let device = call.device_of(context)?;
     let block = call.memory.allocate(Kind::Imported, size as usize, device, Some(context))?;
     let (start, shared) = (block.address, block.back_with(&file, 0));

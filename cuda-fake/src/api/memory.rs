@@ -8,6 +8,7 @@ use crate::call::Call;
 use crate::error::{Result, ensure, error};
 use crate::pointers::Out;
 use crate::state::block::{Block, Kind};
+use crate::system::pages;
 
 pub fn info(call: &mut Call, free: Out<usize>, total: Out<usize>) -> Result {
     let device = call.device_of(call.current()?)?;
@@ -91,11 +92,8 @@ pub fn register(call: &mut Call, start: *mut c_void, size: usize, flags: c_uint)
 }
 
 fn is_mapped(start: usize, size: usize) -> bool {
-    // SAFETY: it has no preconditions.
-    let slack = start % unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-    // SAFETY: `MS_ASYNC` changes nothing, and fails if a page is not mapped.
-    let probe = || unsafe { libc::msync((start - slack) as *mut _, size + slack, libc::MS_ASYNC) };
-    size > 0 && start.checked_add(size).is_some_and(|end| end < 1 << 63) && probe() == 0
+    let fits = size > 0 && start.checked_add(size).is_some_and(|end| end < 1 << 63);
+    fits && pages::is_mapped(start, size)
 }
 
 pub fn unregister(call: &mut Call, start: *mut c_void) -> Result {

@@ -2,19 +2,18 @@
 
 use std::ffi::{c_int, c_ulonglong, c_void};
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use cuda_sys::driver::*;
 
 use crate::call::Call;
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Result, ensure, host_failure, invalid};
 use crate::pointers::Out;
 use crate::state::block::Kind;
-use crate::state::mapping::host_failure;
 use crate::state::pool::Pool;
 use crate::state::shared_file::{self, ALLOCATION, LABEL, POOL, Part};
 use crate::state::virtual_memory::Physical;
+use crate::system::files::identity;
 
 /// The kind, the inode of the pool's file, and the allocation's offset and size in that.
 type Pointer = [u64; 8];
@@ -93,7 +92,7 @@ pub fn import_pool(
     check(kind, flags)?;
     let (file, device, _) = import(call, POOL, descriptor)?;
     // A process has one handle for a pool, however often it imports it.
-    let inode = |file: &File| file.metadata().ok().map(|about| about.ino());
+    let inode = |file: &File| identity(file).ok();
     let is_same = |pool: &Pool| {
         pool.is_imported && pool.is_owned() && pool.file.as_deref().and_then(inode) == inode(&file)
     };
@@ -115,7 +114,7 @@ pub fn export_pointer(
     };
     let file = own_file(call.pools.get(pool)?)?.clone();
     ensure!(call.pools.get(pool)?.is_exported, "the pool has not been exported yet");
-    let about = file.metadata().map_err(host_failure)?;
+    let (about, inode) = (file.metadata().map_err(host_failure)?, identity(&file));
     let block = call.memory.find_mut(address).expect("it was just found");
     ensure!(block.address == address, "{address:#x} is not the start of its allocation");
     if block.part.is_none() {
@@ -125,7 +124,16 @@ pub fn export_pointer(
         block.part = Some(Part { file, offset, len });
     }
     let offset = block.part.as_ref().expect("it was just set").offset as u64;
-    data.cast::<Pointer>().set([POOL, about.ino(), offset, block.size as u64, 0, 0, 0, 0])
+    data.cast::<Pointer>().set([
+        POOL,
+        inode.map_err(host_failure)?,
+        offset,
+        block.size as u64,
+        0,
+        0,
+        0,
+        0,
+    ])
 }
 
 pub fn import_pointer(
@@ -144,7 +152,7 @@ pub fn import_pointer(
     let is_inside =
         size > 0 && offset >= LABEL as u64 && offset.saturating_add(size) <= about.len();
     ensure!(
-        kind == POOL && inode == about.ino() && is_inside,
+        kind == POOL && identity(&file).is_ok_and(|it| it == inode) && is_inside,
         "the pointer was not exported from this pool"
     );
     // A process has one address for an allocation, which one free ends.

@@ -9,7 +9,6 @@ use crate::error::{Result, ensure, invalid};
 use crate::findings::MisuseKind;
 use crate::pointers::{In, Out};
 use crate::state::block::Kind;
-use crate::state::mapping::Pages;
 use crate::state::shared_file;
 use crate::state::virtual_memory::{GRANULE, Physical};
 
@@ -139,9 +138,8 @@ pub fn map(
         .try_for_each(|at| call.reservation(at, 1).map(drop))?;
     ensure!(offset.is_multiple_of(GRANULE), "{address:#x} is not a multiple of {GRANULE}");
     ensure!(call.memory.overlapping(address, size).is_none(), "memory is already mapped there");
-    let pages = Pages::Shared(&physical.file, shared_file::LABEL);
-    let (data, device) =
-        (call.arenas[reservation.arena].back(address, size, pages)?, physical.device);
+    let (arena, device) = (&call.arenas[reservation.arena], physical.device);
+    let data = arena.map(address, size, &physical.file, shared_file::LABEL)?;
     call.memory.adopt(Kind::Mapped, address, size, data, device, None);
     call.physical.get_mut(handle as usize)?.mapped_at.push(address);
     Ok(())
@@ -152,12 +150,13 @@ pub fn unmap(call: &mut Call, address: CUdeviceptr, size: usize) -> Result {
         return Ok(());
     }
     for start in call.mappings(address, size)? {
+        let len = call.memory.holding(start, 1)?.size;
         call.free_now(start);
+        call.arenas[call.reservation(start, 1)?.1.arena].unmap(start, len)?;
         call.physical
             .values_mut()
             .for_each(|physical| physical.mapped_at.retain(|at| *at != start));
     }
-    call.arenas[call.reservation(address, 1)?.1.arena].back(address, size, Pages::Forbidden)?;
     call.retire_physical()
 }
 

@@ -3,12 +3,11 @@
 use std::any::Any;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
+use std::process;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{process, ptr};
 
 use super::outcome::TestOutcome;
 use super::plan::{FAIL, Plan, SEED, is_set};
@@ -17,6 +16,7 @@ use crate::config::{Config, Failure};
 use crate::control;
 use crate::driver::with_driver;
 use crate::findings::say;
+use crate::system::processes::{self, OutputToErrors};
 
 /// The exit status of Rust's harness after a failed test.
 pub const FAILED: i32 = 101;
@@ -66,11 +66,9 @@ pub fn run<R: TestOutcome>(plan: Plan, report: Option<&Path>, body: impl FnOnce(
     if new.is_some() {
         give_up("only one body can run in this process; name one test, with --exact");
     }
-    // SAFETY: the handler is a function that is never unloaded. It is older than the fake's own, so
-    // it runs after the thread-locals' destructors, and after every handler that the body adds.
-    unsafe { libc::atexit(at_exit) };
+    crate::process::before_report(at_exit);
     if report.is_some() {
-        end_with_parent();
+        processes::end_with_parent();
     }
     if let Err(why) = set_up(plan) {
         run.refuse(&why);
@@ -121,15 +119,6 @@ fn set_up(plan: Plan) -> Result<(), String> {
     control::install(config).map_err(|why| format!("{hint} ({why})"))
 }
 
-/// A hung child must not outlive a parent that is killed.
-fn end_with_parent() {
-    #[cfg(target_os = "linux")]
-    // SAFETY: it takes no pointer.
-    unsafe {
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
-    }
-}
-
 impl Run {
     fn tell(&self, kind: Entry, text: &str) {
         if let Some(report) = self.report.as_ref().filter(|_| self.process == process::id())
@@ -174,28 +163,25 @@ extern "C" fn at_exit() {
 
 /// Sends standard output where standard error goes, while it lives. So the parent's log has what the
 /// body prints, in order, and none of the lines of the child's harness.
-struct OutputToLog(OwnedFd);
+struct OutputToLog {
+    _redirected: OutputToErrors,
+}
 
 impl OutputToLog {
     fn new() -> Self {
-        let saved = io::stdout().as_fd().try_clone_to_owned();
-        let saved = saved.unwrap_or_else(|why| give_up(&format!("standard output: {why}")));
-        send_output_to(&io::stderr());
-        Self(saved)
+        flush();
+        let failed = |why| give_up(&format!("standard output: {why}"));
+        Self { _redirected: OutputToErrors::new().unwrap_or_else(failed) }
     }
 }
 
 impl Drop for OutputToLog {
     fn drop(&mut self) {
-        send_output_to(&self.0);
+        flush();
     }
 }
 
-fn send_output_to(file: &impl AsRawFd) {
+fn flush() {
     drop(io::stdout().flush());
-    // SAFETY: a null stream means all of C's, and standard output stays open throughout.
-    unsafe {
-        libc::fflush(ptr::null_mut());
-        libc::dup2(file.as_raw_fd(), libc::STDOUT_FILENO);
-    }
+    processes::flush_c_streams();
 }

@@ -4,6 +4,7 @@ use super::child::FAILED;
 use super::plan::Plan;
 use super::report::{Entry, Report};
 use super::watch::Ended;
+use crate::system::processes::exit_code;
 
 /// How many leaks, and how many misuses, a message lists.
 const LISTED: usize = 10;
@@ -71,7 +72,7 @@ fn finished(plan: &Plan, ended: &Ended, report: &Report) -> Result<u64, String> 
         return Err(format!("it hung {when}, and was killed after {:?}", plan.timeout));
     }
     let calls = report.first(Entry::Exited).and_then(|calls| calls.parse().ok());
-    match (ended.status.code(), calls) {
+    match (exit_code(ended.status), calls) {
         // The child's harness fails a test that panics, or should and doesn't. The parent's judges that.
         (Some(0 | FAILED), Some(calls)) => Ok(calls),
         (Some(code), _) => Err(format!("its process exited {when}, with status {code}")),

@@ -1,15 +1,16 @@
 //! Starts a child, and waits for it.
 
+use std::env;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use super::plan::{DEFAULT_TIMEOUT, Plan};
 use super::report::Report;
 use super::role::{IN_PROCESS, Site};
+use crate::system::processes;
 
 /// When to print what a child prints.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,7 +49,7 @@ pub fn child(plan: &Plan, site: &Site, run: &[(&str, String)], echo: Echo) -> io
     let mut command = command(plan, site, "--test-threads=1")?;
     command.envs(run.iter().cloned()).envs(site.variables(&files.report));
     command.stdout(File::create(&files.harness)?).stderr(File::create(&files.log)?);
-    files.watch(command.spawn()?, plan.timeout, echo)
+    files.watch(command, plan.timeout, echo)
 }
 
 /// Runs the test again with its body in that process, and logs its harness's lines too.
@@ -57,7 +58,7 @@ pub fn alone(plan: &Plan, site: &Site) -> io::Result<Ended> {
     // With two threads, the harness leaves no line unfinished while the test runs.
     let (mut command, log) = (command(plan, site, "--test-threads=2")?, File::create(&files.log)?);
     command.env(IN_PROCESS, "1").stdout(log.try_clone()?).stderr(log);
-    files.watch(command.spawn()?, plan.timeout, Echo::AsItComes)
+    files.watch(command, plan.timeout, Echo::AsItComes)
 }
 
 fn command(plan: &Plan, site: &Site, threads: &str) -> io::Result<Command> {
@@ -86,7 +87,11 @@ impl Files {
         Ok(Self { log, harness, report, _folder: folder })
     }
 
-    fn watch(self, mut child: Child, timeout: Duration, echo: Echo) -> io::Result<Ended> {
+    fn watch(self, mut command: Command, timeout: Duration, echo: Echo) -> io::Result<Ended> {
+        let mut child = command.spawn()?;
+        // It has the files open, and Windows would not remove their folder.
+        drop(command);
+        processes::take_along(&child);
         let mut log = Log { bytes: Vec::new(), shown: 0, echo };
         let exited = self.wait(&mut child, timeout, &mut log);
         child.kill()?;
@@ -111,25 +116,10 @@ impl Files {
                 return Ok(false);
             }
             log.follow(&mut file)?;
-            doze(child);
+            processes::await_exit(child, Duration::from_millis(20));
         }
         Ok(true)
     }
-}
-
-/// Waits a little. Where the system can tell, it wakes as soon as the child exits.
-fn doze(child: &Child) {
-    #[cfg(target_os = "linux")]
-    // SAFETY: the descriptor is new, and is closed once. `poll` is given one live entry.
-    unsafe {
-        let fd = libc::syscall(libc::SYS_pidfd_open, child.id(), 0) as libc::c_int;
-        if fd >= 0 {
-            libc::poll(&mut libc::pollfd { fd, events: libc::POLLIN, revents: 0 }, 1, 20);
-            libc::close(fd);
-            return;
-        }
-    }
-    thread::sleep(Duration::from_millis(2));
 }
 
 struct Log {

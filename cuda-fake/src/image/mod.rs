@@ -6,13 +6,13 @@ mod cubin;
 mod link;
 mod ptx;
 
-use std::ffi::{OsStr, c_char};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::c_char;
 
 pub use self::contents::{Entry, Image, Machine, PARAMETER_BASE, Parameter, Variable, lay_out};
 pub use self::link::link;
 use crate::error::{Result, ensure, error};
 use crate::pointers::In;
+use crate::system::files;
 
 /// Where an image is.
 pub enum Source {
@@ -29,9 +29,9 @@ impl Source {
     }
 
     pub fn file(path: In<c_char>) -> Result<Self> {
-        let path = OsStr::from_bytes(path.text()?.to_bytes());
+        let path = files::path(path.text()?);
         let missing = |why| error!(CUDA_ERROR_FILE_NOT_FOUND, "{}: {why}", path.display());
-        std::fs::read(path).map(Self::copy).map_err(missing)
+        std::fs::read(&path).map(Self::copy).map_err(missing)
     }
 
     /// Reads an image that is not going to be linked.

@@ -4,6 +4,7 @@ use crate::driver::Driver;
 use crate::findings::{KEPT, Leak, say};
 use crate::state::block::Kind;
 use crate::state::module::Module;
+use crate::system::processes;
 
 impl Driver {
     pub fn leaks(&self) -> Vec<Leak> {
@@ -94,8 +95,8 @@ impl Driver {
         leaks
     }
 
-    /// Prints what is left to say, and returns whether the run was clean.
-    pub fn report_at_exit(&self) -> bool {
+    /// Prints what is amiss. After a leak or a misuse it ends the process, if a status is set for that.
+    pub fn report_at_exit(&self) {
         for failure in &self.config.failures {
             let (function, left) = (&failure.function, failure.calls_left);
             say!("the failure of {function} was never reached: it needed {left} more calls");
@@ -107,10 +108,12 @@ impl Driver {
         for leak in leaks.iter().take(KEPT) {
             say!("leaked {leak}");
         }
-        let clean = leaks.is_empty() && misuses == 0;
-        if !clean {
+        if !leaks.is_empty() || misuses > 0 {
             say!("at exit, leaks: {}, misuses: {misuses}", leaks.len());
+            if let Some(code) = self.config.exit_code {
+                processes::flush_c_streams();
+                processes::exit_now(code);
+            }
         }
-        clean
     }
 }

@@ -24,6 +24,7 @@ pub mod races;
 pub mod replay;
 pub mod schedule;
 pub mod stream;
+#[cfg(unix)]
 pub mod thread_end;
 pub mod value;
 pub mod virtual_memory;

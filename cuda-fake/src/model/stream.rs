@@ -6,7 +6,6 @@ use cuda_sys::driver::*;
 
 use crate::call::Call;
 use crate::error::{Result, ensure};
-use crate::model::thread_end;
 use crate::state::green::Partition;
 use crate::state::limits::HIGHEST_PRIORITY;
 use crate::state::queue::{Point, Role};
@@ -41,7 +40,8 @@ impl Call {
         let stream = driver.contexts.get_mut(context)?.default_streams.entry(key);
         Ok(*stream.or_insert_with(|| {
             if role == Role::Blocking {
-                thread_end::watch(key);
+                #[cfg(unix)]
+                super::thread_end::watch(key);
             }
             driver.streams.insert(new)
         }))

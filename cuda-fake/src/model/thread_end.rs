@@ -1,6 +1,6 @@
 //! The end of a thread that has used its per-thread stream.
 //!
-//! Once pool memory has been allocated, the real driver hangs there if that stream still has work.
+//! Once pool memory has been allocated, the real driver for Linux hangs there if that stream still has work.
 
 use std::ffi::c_void;
 use std::sync::LazyLock;

@@ -40,7 +40,9 @@ impl Driver {
 
     /// Reserves addresses at `hint` if those are free, or else the first that are.
     pub fn reserve(&mut self, size: usize, alignment: usize, hint: u64) -> Result<u64> {
-        const ARENA: usize = 256 << 30;
+        // The room for later reservations to follow this one. Some aarch64 kernels give a process
+        // only 512 GiB of addresses, and QEMU takes seconds to reserve that many.
+        const ARENA: usize = if cfg!(target_arch = "aarch64") { 4 << 30 } else { 256 << 30 };
         let starts = self.arenas.iter().map(|arena| arena.addresses.address as u64);
         let ends = self.reservations.iter().map(|(start, it)| start + it.size as u64);
         let found = [hint].into_iter().chain(starts).chain(ends).find_map(|start| {

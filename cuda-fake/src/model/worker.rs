@@ -8,7 +8,7 @@ use crate::call::Call;
 use crate::driver::{self, Driver, Guard};
 use crate::error::{Result, error};
 use crate::state::work::{Callback, Work};
-use crate::thread::{PROGRESS, RUNNING, Running};
+use crate::thread::{PROGRESS, RUNNING, Running, WORK};
 
 impl Driver {
     pub fn start_worker(&mut self) -> Result {
@@ -65,7 +65,8 @@ fn run() {
             driver = guard;
             while wait.timed_out() && driver.calls == calls && driver.step(None) {}
         } else {
-            driver = PROGRESS.wait(driver).unwrap_or_else(PoisonError::into_inner);
+            let awaited = if goals.is_empty() { &WORK } else { &PROGRESS };
+            driver = awaited.wait(driver).unwrap_or_else(PoisonError::into_inner);
         }
     }
 }

@@ -1,13 +1,13 @@
 //! One allocation.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 
 use cuda_sys::driver::*;
 
-use crate::error::Result;
-use crate::state::mapping::{Mapping, Pages, host_failure};
+use crate::error::{Result, host_failure};
 use crate::state::shared_file::Part;
+use crate::system::files;
+use crate::system::pages::Mapping;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -140,16 +140,17 @@ impl Block {
     }
 
     /// Puts the contents of `file`, from `offset`, behind device memory.
-    pub fn back_with(&self, file: &File, offset: usize) -> Result {
-        let backing = self.backing.as_ref().expect("device memory has a backing");
-        backing.replace(0, backing.len, Pages::Shared(file, offset))
+    pub fn back_with(&mut self, file: &File, offset: usize) -> Result {
+        let backing = Mapping::shared(file, offset, self.size).map_err(host_failure)?;
+        (self.data, self.backing) = (backing.address, Some(backing));
+        Ok(())
     }
 
     /// Like `back_with`, and keeps the bytes.
-    pub fn move_to(&self, file: &File, offset: usize) -> Result {
+    pub fn move_to(&mut self, file: &File, offset: usize) -> Result {
         // SAFETY: these are the block's bytes, which nothing else touches while the lock is held.
         let bytes = unsafe { std::slice::from_raw_parts(self.data as *const u8, self.size) };
-        file.write_all_at(bytes, offset as u64).map_err(host_failure)?;
+        files::write_at(file, offset, bytes).map_err(host_failure)?;
         self.back_with(file, offset)
     }
 }

@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::ffi::c_uint;
 use std::time::SystemTime;
 
+use crate::system::processes::thread_number;
+
 pub const LINES: usize = 100;
 
 #[derive(Default)]
@@ -17,8 +19,7 @@ impl Log {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let (s, ms) = (now.as_secs(), now.subsec_millis());
         let time = format!("{:02}:{:02}:{:02}.{ms:03}", s / 3600 % 24, s / 60 % 60, s % 60);
-        // SAFETY: it has no preconditions.
-        let thread = unsafe { libc::pthread_self() };
+        let thread = thread_number();
         if self.lines.len() == LINES {
             self.lines.pop_front();
         }

@@ -5,10 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::error::{Error, Result, ensure, invalid};
+use crate::error::{Error, Result, ensure, host_failure, invalid};
 use crate::findings::MisuseKind;
 use crate::state::block::{Access, Advice, Block, Grants, Kind};
-use crate::state::mapping::{Mapping, Pages};
+use crate::system::pages::Mapping;
 
 /// New memory starts with this byte, so that relying on zeros shows.
 const POISON: u8 = 0xcd;
@@ -47,13 +47,13 @@ impl Memory {
         let len = (size + 1).next_power_of_two().max(4096);
         let span = match self.spare.get_mut(&(len, kind.host_can_touch())).and_then(Vec::pop) {
             Some(span) => span,
-            None => Mapping::new(len, Pages::Forbidden)?,
+            None => Mapping::forbidden(len).map_err(host_failure)?,
         };
         let backing = if kind.host_can_touch() {
-            span.replace(0, size, Pages::Private)?;
+            span.allow(size).map_err(host_failure)?;
             None
         } else {
-            Some(Mapping::new(size, Pages::Private)?)
+            Some(Mapping::private(size).map_err(host_failure)?)
         };
         let data = backing.as_ref().unwrap_or(&span).address;
         // SAFETY: `size` bytes were just mapped there.
@@ -136,7 +136,7 @@ impl Memory {
         }
         // If the pages cannot be taken away, the range is dropped, which unmaps it.
         if let Some(span) = span
-            && (!kind.host_can_touch() || span.replace(0, span.len, Pages::Forbidden).is_ok())
+            && (!kind.host_can_touch() || span.forbid().is_ok())
         {
             self.graves.insert(address, Grave { size, kind, by_reset });
             self.spare.entry((span.len, kind.host_can_touch())).or_default().push(span);

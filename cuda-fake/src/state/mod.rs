@@ -16,7 +16,6 @@ pub mod library;
 pub mod limits;
 pub mod link;
 pub mod log;
-pub mod mapping;
 pub mod memory;
 pub mod module;
 pub mod pool;

@@ -76,6 +76,7 @@ impl Queues {
     }
 
     /// The work on a stream that has not started.
+    #[cfg(unix)]
     pub fn waiting(&self, stream: usize) -> impl Iterator<Item = &Work> {
         self.busy
             .get(&stream)

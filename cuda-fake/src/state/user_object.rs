@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Weak};
 
-use crate::thread::PROGRESS;
+use crate::thread::wake_worker;
 
 /// A function of the program's, with its argument.
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ impl Drop for Destructor {
     fn drop(&mut self) {
         // The receiver is part of the driver, which is never dropped.
         let _ = self.worker.send(self.call);
-        PROGRESS.notify_all();
+        wake_worker();
     }
 }
 

@@ -4,8 +4,8 @@ use std::fs::File;
 
 use cuda_sys::driver::CUmemAllocationHandleType;
 
-use crate::error::Result;
-use crate::state::mapping::{Mapping, Pages};
+use crate::error::{Result, host_failure};
+use crate::system::pages::{Mapping, Window};
 
 pub const GRANULE: usize = 2 << 20;
 
@@ -13,14 +13,13 @@ pub const GRANULE: usize = 2 << 20;
 pub struct Arena {
     pub addresses: Mapping,
     /// The bytes of what is mapped, at the same offsets.
-    shadow: Mapping,
+    shadow: Window,
 }
 
 impl Arena {
     pub fn new(len: usize) -> Result<Self> {
-        let (addresses, shadow) =
-            (Mapping::new(len, Pages::Forbidden)?, Mapping::new(len, Pages::Forbidden)?);
-        Ok(Self { addresses, shadow })
+        let addresses = Mapping::forbidden(len).map_err(host_failure)?;
+        Ok(Self { addresses, shadow: Window::new(len).map_err(host_failure)? })
     }
 
     pub fn holds(&self, address: u64, size: usize) -> bool {
@@ -28,10 +27,18 @@ impl Arena {
         offset.is_some_and(|offset| offset.saturating_add(size) <= self.addresses.len)
     }
 
-    /// Changes what is behind some of its addresses, and returns where the bytes are.
-    pub fn back(&self, address: u64, size: usize, pages: Pages) -> Result<usize> {
-        let offset = address as usize - self.addresses.address;
-        self.shadow.replace(offset, size, pages).map(|()| self.shadow.address + offset)
+    /// Puts `file`, from `from`, behind some of its addresses, and returns where the bytes are.
+    pub fn map(&self, address: u64, size: usize, file: &File, from: usize) -> Result<usize> {
+        self.shadow.map(self.offset(address), size, file, from).map_err(host_failure)
+    }
+
+    /// Undoes one `map`.
+    pub fn unmap(&self, address: u64, size: usize) -> Result {
+        self.shadow.unmap(self.offset(address), size).map_err(host_failure)
+    }
+
+    fn offset(&self, address: u64) -> usize {
+        address as usize - self.addresses.address
     }
 }
 

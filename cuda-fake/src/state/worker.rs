@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 
 use crate::state::queue::Point;
 use crate::state::user_object::HostCall;
-use crate::thread::PROGRESS;
+use crate::thread::wake_worker;
 
 pub struct Worker {
     pub thread: Option<JoinHandle<()>>,
@@ -28,12 +28,13 @@ impl Worker {
     pub fn expect(&mut self, point: Point) {
         let goal = self.goals.entry(point.stream).or_insert(point);
         *goal = point.max(*goal);
-        PROGRESS.notify_all();
+        wake_worker();
     }
 
     /// After shutdown, returns the thread if it is sure to end.
+    #[cfg(unix)]
     pub fn stop(&mut self) -> Option<JoinHandle<()>> {
-        PROGRESS.notify_all();
+        wake_worker();
         self.thread.take_if(|_| !self.in_callback)
     }
 }

@@ -173,6 +173,7 @@ pub fn device_location(device: i32) -> CUmemLocation {
 }
 
 /// Runs `run` in a forked child, and returns the child's wait status.
+#[cfg(unix)]
 pub fn forked(run: impl FnOnce() -> bool) -> i32 {
     // SAFETY: the child runs only `run`, and ends without unwinding or exit handlers.
     unsafe {

@@ -1,5 +1,3 @@
-use std::thread;
-
 use MisuseKind::*;
 
 use crate::fixture::*;
@@ -87,11 +85,12 @@ fn a_leak_at_exit_fails_the_run_only_when_asked_to() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_child_forked_beside_a_busy_thread_is_refused_and_does_not_hang() {
     on_fake(|_| {
-        thread::spawn(|| {
+        std::thread::spawn(|| {
             while status!(cuDeviceGetCount(&mut 0)) == CUDA_SUCCESS {
-                thread::yield_now();
+                std::thread::yield_now();
             }
         });
         for _ in 0..50 {
@@ -101,6 +100,7 @@ fn a_child_forked_beside_a_busy_thread_is_refused_and_does_not_hang() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_child_forked_before_initialisation_can_initialise() {
     if role().is_none() {
         return assert_passed(&rerun("test"));
@@ -112,6 +112,7 @@ fn a_child_forked_before_initialisation_can_initialise() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_thread_that_ends_with_work_on_its_own_stream_hangs_once_pools_are_in_use() {
     on_fake(|gpu| {
         let (context, number) = (gpu.context as usize, number());

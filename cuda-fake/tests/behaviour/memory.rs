@@ -4,11 +4,18 @@ use crate::fixture::*;
 
 #[test]
 fn the_host_crashes_on_device_memory() {
-    on_fake(|_| {
+    let ended = cuda_fake::Test::new().output(|| {
+        let _gpu = Gpu::open();
         let (device, pinned) = (allocate(4), number());
-        assert_eq!(forked(|| peek(pinned) == 0), 0);
-        assert_eq!(libc::WTERMSIG(forked(|| peek(device) == 0)), libc::SIGSEGV);
+        eprintln!("pinned memory holds {}", peek(pinned));
+        peek(device);
     });
+    let Some((status, output)) = ended else { return };
+    assert!(output.contains("pinned memory holds 0"), "{output}");
+    #[cfg(unix)]
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&status), Some(libc::SIGSEGV));
+    #[cfg(windows)]
+    assert_eq!(status.code(), Some(0xc000_0005_u32.cast_signed()));
 }
 
 #[test]

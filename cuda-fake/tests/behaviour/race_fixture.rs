@@ -1,9 +1,7 @@
 //! Kernels that only touch memory, and short ways to order them.
 
-use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr;
-use std::sync::mpsc::{Sender, channel};
 
 use cuda_fake::{CKernel, CLaunch};
 
@@ -79,19 +77,4 @@ impl Toucher {
         let mut args = [pointer(&bytes.start), pointer(&size), pointer(&how)];
         add_kernel(graph, after, &kernel_node(self.0, &mut args))
     }
-}
-
-/// Learns that a stream has got this far from a callback, with no wait that the driver sees.
-pub fn hear_from(stream: CUstream) -> CUresult {
-    unsafe extern "C" fn call(_: CUstream, _: CUresult, sender: *mut c_void) {
-        // SAFETY: it is the box that was passed with this function.
-        unsafe { Box::from_raw(sender.cast::<Sender<()>>()) }.send(()).unwrap();
-    }
-    let (sender, receiver) = channel();
-    let sender: *mut Sender<()> = Box::into_raw(Box::new(sender));
-    let status = status!(cuStreamAddCallback(stream, Some(call), sender.cast(), 0));
-    if status == CUDA_SUCCESS {
-        receiver.recv().unwrap();
-    }
-    status
 }

@@ -1,4 +1,5 @@
 //! The order that CUDA promises, by brute force: each operation has the set of all before it.
+#![cfg(unix)]
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,9 +1,11 @@
 //! Random programs, whose reports must be those of the brute-force model under every seed.
+#![cfg(unix)]
 
 use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::ops::Range;
 use std::panic;
+use std::sync::mpsc::{Sender, channel};
 
 use fastrand::Rng;
 
@@ -360,6 +362,21 @@ fn check(number: u64, seed: u64) -> bool {
     };
     assert!(is_complete, "missing reports: {found:?}, where the races are {real:?}");
     !real.is_empty()
+}
+
+/// Learns that a stream has got this far from a callback, with no wait that the driver sees.
+fn hear_from(stream: CUstream) -> CUresult {
+    unsafe extern "C" fn call(_: CUstream, _: CUresult, sender: *mut c_void) {
+        // SAFETY: it is the box that was passed with this function.
+        unsafe { Box::from_raw(sender.cast::<Sender<()>>()) }.send(()).unwrap();
+    }
+    let (sender, receiver) = channel();
+    let sender: *mut Sender<()> = Box::into_raw(Box::new(sender));
+    let status = status!(cuStreamAddCallback(stream, Some(call), sender.cast(), 0));
+    if status == CUDA_SUCCESS {
+        receiver.recv().unwrap();
+    }
+    status
 }
 
 #[test]

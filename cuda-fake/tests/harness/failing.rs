@@ -35,7 +35,12 @@ macro_rules! cases {
 
 fn crash() {
     // SAFETY: it takes no pointer. This signal leaves no core file.
-    unsafe { libc::raise(libc::SIGKILL) };
+    #[cfg(unix)]
+    unsafe {
+        libc::raise(libc::SIGKILL)
+    };
+    #[cfg(windows)]
+    std::process::abort();
 }
 
 fn at_exit(handler: extern "C" fn()) {

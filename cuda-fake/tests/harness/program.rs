@@ -15,6 +15,9 @@ pub fn note(line: impl std::fmt::Display) {
     }
 }
 
+/// The variable that names the folder for temporary files.
+pub const TEMPORARY: &str = if cfg!(windows) { "TMP" } else { "TMPDIR" };
+
 #[derive(Debug)]
 pub struct Ran {
     pub code: Option<i32>,
@@ -32,7 +35,7 @@ pub fn run(args: &[&str], variables: &[(&str, &str)]) -> Ran {
     }
     let (journal, scratch) =
         (tempfile::NamedTempFile::new().unwrap(), tempfile::tempdir().unwrap());
-    command.env(JOURNAL, journal.path()).env("TMPDIR", scratch.path());
+    command.env(JOURNAL, journal.path()).env(TEMPORARY, scratch.path());
     command.envs([("CARGO_PKG_NAME", "mine"), ("RUST_BACKTRACE", "0")]);
     let ended = command.args(args).envs(variables.iter().copied()).output().unwrap();
     let output = String::from_utf8_lossy(&[ended.stdout, ended.stderr].concat()).into_owned();

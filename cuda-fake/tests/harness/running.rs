@@ -4,7 +4,7 @@ use std::env;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use crate::program::{run, run_one};
+use crate::program::{TEMPORARY, run, run_one};
 
 const PRINTS: &str = "passing::deep::inside::prints";
 
@@ -47,14 +47,13 @@ fn in_one_process_a_test_is_still_judged_and_a_second_is_refused() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 fn output_comes_as_it_is_printed_and_the_body_ends_with_its_parent() {
     let scratch = tempfile::tempdir().unwrap();
     // The body inherits the pipe as its input, so a write fails once it has gone.
     let (input, mut to_input) = std::io::pipe().unwrap();
     let mut parent = Command::new(env::current_exe().unwrap())
         .args(["--ignored", "--nocapture", "failing::waits_for_ever"])
-        .env("TMPDIR", scratch.path())
+        .env(TEMPORARY, scratch.path())
         .stdin(input)
         .stdout(Stdio::piped())
         .spawn()

@@ -56,7 +56,10 @@ fn call_whose_failure_leaks_is_named_and_can_be_failed_again() {
 #[test]
 fn call_whose_failure_crashes_is_named_and_a_debugger_gets_the_crash() {
     let ran = fails("crashes_on_an_error_path", &["when cuCtxSetCurrent fails", "it crashed"]);
-    assert_eq!(repeat(&ran, &[("CUDA_FAKE_TEST_IN_PROCESS", "1")]).code, None);
+    assert_eq!(
+        repeat(&ran, &[("CUDA_FAKE_TEST_IN_PROCESS", "1")]).code,
+        cfg!(windows).then_some(0xc000_0409_u32.cast_signed())
+    );
 }
 
 #[test]

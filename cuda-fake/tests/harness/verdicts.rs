@@ -37,7 +37,8 @@ fn panic_or_error_is_shown_without_the_leaks_that_follow_from_it() {
 #[test]
 fn hang_crash_and_exit_fail_only_their_test() {
     fails("hangs", &["it hung in the body, and was killed after 200ms"]);
-    fails("crashes", &["last words", "it crashed in the body", "SIGKILL"]);
+    let how = if cfg!(unix) { "SIGKILL" } else { "0xc0000409" };
+    fails("crashes", &["last words", "it crashed in the body", how]);
     fails("crashes_at_exit", &["it crashed after the body"]);
     fails("fails_at_exit_as_a_sanitizer_does", &["exited after the body, with status 23"]);
     fails("exits_early", &["exited in the body, with status 0"]);
@@ -57,7 +58,8 @@ fn body_that_cannot_run_fails_and_says_why() {
     }
     let expects_a_panic = "passing::panic_of_the_body_is_the_tests";
     run_one(expects_a_panic, &[("CUDA_FAKE_SEDE", "1")]).failed().says(&["no such setting"]);
-    run_one(expects_a_panic, &[("TMPDIR", "/dev/null")]).failed().says(&["files in \"/dev/null\""]);
+    let ran = run_one(expects_a_panic, &[(crate::program::TEMPORARY, "/dev/null/nowhere")]);
+    ran.failed().says(&["with files in", "nowhere"]);
 }
 
 #[test]
@@ -72,7 +74,9 @@ fn only_the_bodys_own_panic_satisfies_should_panic() {
     let count = failing::NAMES.len();
     let ran = run(&["--ignored", "failing::expecting::"], &[]).failed();
     let ran = ran.says(&[&format!(" 0 passed; {count} failed")]);
-    assert_eq!(ran.output.matches("not the panic that the test expects").count(), count);
+    // On Windows a failed test's process runs no exit handler, so two of them have nothing to report.
+    let reports = count - if cfg!(windows) { 2 } else { 0 };
+    assert_eq!(ran.output.matches("not the panic that the test expects").count(), reports);
     assert_eq!(fails("does_not_panic", &["did not panic as expected"]).notes, ["ran"]);
     fails("panics_with_another_message", &["did not contain expected string"]);
     fails("leaks_as_it_panics", &["as expected\nleaked device memory"]);

@@ -12,8 +12,8 @@ const CORE: [&str; 6] = ["process", "error", "driver", "device", "context", "han
 /// The fake's top-level modules, in order: its vocabulary, its objects, what it does with them, its
 /// entry points, and what a test calls. A module that is not listed comes last.
 #[rustfmt::skip]
-const FAKE: [&str; 26] = [
-    "symbols", "names", "thread", "trace", "findings", "error", "pointers", "handle", "config",
+const FAKE: [&str; 27] = [
+    "symbols", "system", "names", "thread", "trace", "findings", "error", "pointers", "handle", "config",
     "image", "state", "race", "patcher", "driver", "call",
     "model", "process", "c_kernel", "setup",
     "entry", "abi", "api", "resolve",
@@ -65,8 +65,10 @@ fn in_circles(sources: &Sources) -> Result<Vec<&str>> {
         (Regex::new("//.*")?, Regex::new(r"\b(crate|super)::(\w+)?(?:::(\w+))?")?);
     let mut imports = BTreeMap::new();
     for (name, text) in sources.iter().filter(|(name, _)| *name != "lib.rs") {
-        let (code, folder) =
-            (comment.replace_all(text, ""), name.split('/').next().unwrap_or(name));
+        let (code, folder) = (
+            comment.replace_all(text, ""),
+            name.rsplit_once('/').map_or(&name[..], |(folder, _)| folder),
+        );
         let files = path.captures_iter(&code).filter_map(|found| {
             let part = |index| found.get(index).map_or("", |part| part.as_str());
             let (top, file) =

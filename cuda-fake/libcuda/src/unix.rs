@@ -1,5 +1,4 @@
-//! Takes functions out of the library's own symbol table, so that the dynamic loader misses them as
-//! it would in an older driver.
+//! What the library asks of Linux's loader.
 
 use std::ffi::{c_int, c_void};
 use std::{mem, ptr};
@@ -9,12 +8,10 @@ use libc::{Elf64_Sym, PROT_EXEC, PROT_READ, PROT_WRITE};
 /// Asks `dladdr1` for the symbol table's entry.
 const RTLD_DL_SYMENT: c_int = 1;
 
-/// The driver version in the environment. A bad value is reported by `cuInit`.
-pub fn version_at_load() -> Option<u32> {
-    std::env::var_os("CUDA_FAKE_DRIVER_VERSION").filter(|value| !value.is_empty())?;
-    cuda_fake::Config::from_env().ok().map(|config| config.driver_version)
-}
+/// The linker's `nodelete` has seen to it.
+pub fn stay_loaded() {}
 
+/// Takes a function out of the library's own symbol table, so that it is missed as in an older driver.
 /// Where the system refuses, the symbol stays, and calling it is reported instead.
 ///
 /// # Safety

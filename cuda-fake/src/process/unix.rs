@@ -1,4 +1,4 @@
-//! Fork and exit.
+//! Fork and exit on Linux.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -21,8 +21,9 @@ pub fn forked() -> bool {
     FORKED.load(Ordering::Relaxed)
 }
 
-/// Holds the lock across `fork`, so that a child never inherits it from a thread that it lacks.
-pub fn watch_forks() {
+/// Has leaks and misuses reported at exit. It also holds the lock across `fork`, so that a child
+/// never inherits it from a thread that it lacks.
+pub fn watch() {
     extern "C" fn before() {
         if RUNNING.get() != Running::Kernel {
             HELD_ACROSS_FORK.set(Some(ManuallyDrop::new(driver::lock())));
@@ -55,6 +56,12 @@ pub fn shut_down_at_exit() {
     unsafe { libc::atexit(shut_down) };
 }
 
+/// Runs `handler` at exit, after the thread-locals' destructors and every handler that is added later.
+pub fn before_report(handler: extern "C" fn()) {
+    // SAFETY: the handler is a function that is never unloaded.
+    unsafe { libc::atexit(handler) };
+}
+
 /// Finalisers run after the exit handlers, and a handler that one registers runs after them all.
 /// That puts the report behind the static destructors of the program and of its libraries.
 #[used]
@@ -74,15 +81,7 @@ static FINALISER: extern "C" fn() = {
 };
 
 extern "C" fn report(_: *mut c_void) {
-    if forked() || RUNNING.get() == Running::Kernel {
-        return;
-    }
-    let driver = driver::lock();
-    if let (false, Some(code)) = (driver.report_at_exit(), driver.config.exit_code) {
-        // SAFETY: a null stream means all of them, and nothing is left to run.
-        unsafe {
-            libc::fflush(ptr::null_mut());
-            libc::_exit(code.into());
-        }
+    if !forked() && RUNNING.get() != Running::Kernel {
+        driver::lock().report_at_exit();
     }
 }
