@@ -1,9 +1,9 @@
 //! A library that has been opened and found fit for use.
 
 use std::ffi::{CStr, c_void};
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
-use std::{fmt, fs};
 
 use super::description::ToolkitPart;
 use super::error::Unfit;
@@ -82,7 +82,7 @@ impl Loaded {
             let name = marks[0].to_string_lossy();
             Unfit::Unusable(format!("it is not the {title}, as it does not export {name}"))
         })?;
-        let path = file.path(mark).map(|path| fs::canonicalize(&path).unwrap_or(path));
+        let path = file.path(mark);
         let resolver = Box::new(move |name: &CStr| file.symbol(name));
         let loaded = Self::from_resolver(library, resolver, origin)?;
         let companion = |part: &ToolkitPart| (part.companion)(path.as_ref()?, loaded.version?);

@@ -72,7 +72,7 @@ impl File {
         unsafe { self.0.get::<*mut c_void>(name) }.map_or(ptr::null_mut(), unix::Symbol::into_raw)
     }
 
-    /// The file that holds `symbol`, one of this library's.
+    /// The file that holds `symbol`, one of this library's, with links followed.
     pub(super) fn path(&self, symbol: *mut c_void) -> Option<PathBuf> {
         let mut info = DlInfo { file_name: ptr::null(), rest: [ptr::null(); 3] };
         // SAFETY: `info` has the layout of `Dl_info`, and `symbol` is not read.
@@ -81,6 +81,7 @@ impl File {
         }
         // SAFETY: the name is a C string that lives while the library is open.
         let name = unsafe { CStr::from_ptr(info.file_name) };
-        Some(OsStr::from_bytes(name.to_bytes()).into())
+        let path = Path::new(OsStr::from_bytes(name.to_bytes()));
+        Some(path.canonicalize().unwrap_or_else(|_| path.into()))
     }
 }

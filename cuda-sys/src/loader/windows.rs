@@ -38,7 +38,8 @@ impl File {
 
     /// Looks beside the program and in System32. The default order would add the current folder.
     pub(super) fn by_name(name: &Path) -> Result<Self, String> {
-        Self::open(name, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS)
+        let places = "it looks beside the program and in System32, not in the current folder";
+        Self::open(name, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS).map_err(|why| format!("{why}; {places}"))
     }
 
     pub(super) fn at(path: &Path) -> Result<Self, String> {
@@ -57,7 +58,8 @@ impl File {
         symbol.map_or(ptr::null_mut(), windows::Symbol::as_raw_ptr)
     }
 
-    /// The file that holds `symbol`, one of this library's.
+    /// The file that holds `symbol`, one of this library's. Following links would add a prefix, `\\?\`,
+    /// under which NVRTC could not open the headers beside it.
     pub(super) fn path(&self, symbol: *mut c_void) -> Option<PathBuf> {
         let mut module = ptr::null_mut();
         // SAFETY: with these flags the address is not read, and one handle is written.

@@ -1,6 +1,16 @@
 /* Stands in for any of the libraries. VERSION is what it reports; STATUS is what every call returns. */
-#include <dlfcn.h>
 #include <stdio.h>
+
+#ifdef _WIN32
+#include <windows.h>
+#define BUILTINS "nvrtc-builtins64_%d%d.dll"
+#define dlopen(name, flags) LoadLibraryA(name)
+#define pthread_self GetCurrentThreadId
+#else
+#include <dlfcn.h>
+#include <pthread.h>
+#define BUILTINS "libnvrtc-builtins.so.%d.%d"
+#endif
 
 #ifndef STATUS
 #define STATUS 0
@@ -51,7 +61,7 @@ int nvrtcVersion(int *major, int *minor) {
 /* Like NVRTC 13.0, it asks for its builtins by name and has no search path of its own. */
 int nvrtcCompileProgram(void) {
     char name[64];
-    snprintf(name, sizeof name, "libnvrtc-builtins.so.%d.%d", VERSION / 1000, VERSION % 1000 / 10);
+    snprintf(name, sizeof name, BUILTINS, VERSION / 1000, VERSION % 1000 / 10);
     return dlopen(name, RTLD_NOW) ? STATUS : 7;
 }
 
@@ -70,7 +80,6 @@ void cudbgGetAPI(void) {}
 #endif
 
 #ifdef LOG
-#include <pthread.h>
 int cuLogsDumpToMemory(void *from, char *text, size_t *size, unsigned flags) {
     unsigned long thread = pthread_self();
     *size = snprintf(text, *size,

@@ -1,11 +1,12 @@
 //! The loader, against stand-in libraries. Every test runs its own process, under `panic=abort`.
 
-#![cfg(all(target_os = "linux", target_env = "gnu"))]
+#![cfg(any(windows, all(target_os = "linux", target_env = "gnu")))]
 
 mod compilers;
 mod machine;
 mod majors;
 mod renamed;
+mod spelling;
 mod trace;
 
 use std::fs;
@@ -21,10 +22,16 @@ fn with_driver() -> Machine {
 }
 
 #[test]
-fn probe_aborts_on_panic_and_sees_no_library_outside_its_machine() {
+fn probe_aborts_on_panic() {
+    assert_has(&Machine::new().run("", "panics"), &["abort: true"]);
+}
+
+#[test]
+#[cfg(unix)]
+fn audit_module_hides_every_library_outside_the_machine() {
     let outside = with_driver();
     let environment = format!("LD_LIBRARY_PATH={}", outside.path("lib").display());
-    assert_has(&Machine::new().run(&environment, "panics init"), &["abort: true", NO_LIBRARY]);
+    assert_has(&Machine::new().run(&environment, "init"), &[NO_LIBRARY]);
 }
 
 #[test]
@@ -32,18 +39,35 @@ fn no_driver_gives_a_status_and_every_place_tried() {
     let output = Machine::new().run("", "why init why");
     let cause = ["no error", NO_LIBRARY, "303 NotFound: no usable CUDA driver", "CUDA_SYS_DRIVER"];
     assert_has(&output, &cause);
-    assert_has(&output, &["in the process): not loaded", "(the system loader): libcuda.so.1"]);
-    assert_has(&output, &["/usr/lib/wsl/lib/", "/run/opengl-driver/lib/", "/usr/local/nvidia/"]);
+    assert_has(&output, &["in the process): not loaded", "libcuda.so.1 (the system loader): "]);
+    if cfg!(unix) {
+        assert_has(
+            &output,
+            &["/usr/lib/wsl/lib/", "/run/opengl-driver/lib/", "/usr/local/nvidia/"],
+        );
+    }
 }
 
 #[test]
 fn loading_finds_the_real_file_and_never_calls_init() {
-    let machine = Machine::new().library("lib/libcuda.so.580", 13000);
+    let file = if cfg!(unix) { "lib/libcuda.so.580" } else { "lib/libcuda.so.1" };
+    let machine = Machine::new().library(file, 13000);
+    #[cfg(unix)]
     std::os::unix::fs::symlink("libcuda.so.580", machine.path("lib/libcuda.so.1")).unwrap();
     assert_eq!(
         machine.run("LD_LIBRARY_PATH=@/lib", "loaded load loaded"),
-        "loaded: false\nSystem Some(13000): @/lib/libcuda.so.580 (CUDA 13.0)\nloaded: true\n"
+        spelling::native(&format!(
+            "loaded: false\nSystem Some(13000): @/{file} (CUDA 13.0)\nloaded: true\n"
+        ))
     );
+}
+
+#[test]
+#[cfg(windows)]
+fn search_path_gives_a_toolkits_library_and_never_the_driver() {
+    let machine = with_driver().library("lib/cudart64_13.dll", 13000);
+    let output = machine.run("PATH=@/lib", "init runtime load");
+    assert_has(&output, &[NO_LIBRARY, "KnownPlace Some(13000): @/lib/cudart64_13.dll"]);
 }
 
 #[test]
@@ -53,6 +77,7 @@ fn first_and_later_calls_pass_every_argument() {
 }
 
 #[test]
+#[cfg(unix)]
 fn link_stub_is_reported_as_a_stub() {
     let machine = Machine::new().stub("stubs/libcuda.so.1");
     for environment in ["LD_LIBRARY_PATH=@/stubs", "CUDA_SYS_DRIVER=@/stubs/libcuda.so.1"] {
@@ -63,6 +88,7 @@ fn link_stub_is_reported_as_a_stub() {
 }
 
 #[test]
+#[cfg(unix)]
 fn stub_ahead_of_the_driver_is_passed_over() {
     for stub in ["stubs/libcuda.so", "stubs/libcuda.so.1"] {
         let output = with_driver().stub(stub).run("LD_LIBRARY_PATH=@/stubs:@/lib", "init");
@@ -71,6 +97,7 @@ fn stub_ahead_of_the_driver_is_passed_over() {
 }
 
 #[test]
+#[cfg(unix)]
 fn stub_in_the_process_is_passed_over() {
     let machine = with_driver().stub("stubs/libcuda.so");
     let output = machine.run("LD_LIBRARY_PATH=@/lib", "preload=@/stubs/libcuda.so count");
@@ -80,9 +107,13 @@ fn stub_in_the_process_is_passed_over() {
 #[test]
 fn override_wins_then_a_copy_in_the_process_then_the_system() {
     let soname = ["-Wl,-soname,libcuda.so.1"];
-    let machine = with_driver().library("a.so", 12010).library_with("b.so", 12020, &soname);
+    let machine =
+        with_driver().library("a.so", 12010).library_with("b/libcuda.so.1", 12020, &soname);
     let run = |file| {
-        machine.run(&format!("LD_LIBRARY_PATH=@/lib CUDA_SYS_DRIVER={file}"), "preload=@/b.so load")
+        machine.run(
+            &format!("LD_LIBRARY_PATH=@/lib CUDA_SYS_DRIVER={file}"),
+            "preload=@/b/libcuda.so.1 load",
+        )
     };
     assert_has(&run("@/a.so"), &["Override Some(12010)"]);
     assert_has(&run(""), &["Process Some(12020)"]);
@@ -90,22 +121,31 @@ fn override_wins_then_a_copy_in_the_process_then_the_system() {
 
 #[test]
 fn bad_override_is_an_error_even_with_a_driver_installed() {
-    let machine = with_driver().library_with("unresolved.so", 13000, &["-DUNRESOLVED"]);
+    let machine =
+        with_driver().library_with("other.so", 13000, &["-DcuDriverGetVersion=a", "-DcuInit=b"]);
+    let own: &[_] = if cfg!(unix) {
+        machine.compile("library.c", "unresolved.so", &["-DVERSION=13000", "-DUNRESOLVED"]);
+        &[
+            ("/dev/null", "not a regular file"),
+            ("@/text.so", "invalid ELF header"),
+            ("@/empty.so", "too short"),
+            ("@/cut.so", "cut short, at 2000 bytes"),
+            ("@/unresolved.so", "nobody_defines_this"),
+        ]
+    } else {
+        &[("@/text.so", "os error"), ("@/empty.so", "os error"), ("@/cut.so", "os error")]
+    };
     let whole = fs::read(machine.path("lib/libcuda.so.1")).unwrap();
     fs::write(machine.path("cut.so"), &whole[..2000]).unwrap();
     fs::write(machine.path("text.so"), "not a library\n".repeat(10)).unwrap();
     fs::write(machine.path("empty.so"), "").unwrap();
-    for (file, reason) in [
+    let shared = [
         ("@/absent.so", "no such file"),
         ("libcuda.so.1", "no such file"),
         ("@/lib", "it is a folder"),
-        ("/dev/null", "not a regular file"),
-        ("@/text.so", "invalid ELF header"),
-        ("@/empty.so", "too short"),
-        ("@/cut.so", "cut short, at 2000 bytes"),
-        ("@/hide.so", "does not export cuDriverGetVersion"),
-        ("@/unresolved.so", "nobody_defines_this"),
-    ] {
+        ("@/other.so", "does not export cuDriverGetVersion"),
+    ];
+    for &(file, reason) in shared.iter().chain(own) {
         let environment = format!("LD_LIBRARY_PATH=@/lib CUDA_SYS_DRIVER={file}");
         let expected = [NO_LIBRARY, "303 BadOverride: CUDA_SYS_DRIVER names", file, reason];
         assert_has(&machine.run(&environment, "init why"), &expected);
@@ -121,10 +161,30 @@ fn current_folder_is_never_searched() {
     assert_has(&machine.run("", "init"), &[NO_LIBRARY]);
     for path in [":", ".", "./", "@/absent:", "@/absent::@/absent"] {
         let output = machine.run(&format!("LD_LIBRARY_PATH={path}"), "init why");
-        assert_has(&output, &[NO_LIBRARY, "would find it in the current folder"]);
+        assert_has(&output, &[NO_LIBRARY]);
+        assert_has(
+            &output,
+            &[if cfg!(unix) { "would find it in the" } else { "not in the" }, " current folder"],
+        );
     }
     assert_has(&machine.run("LD_LIBRARY_PATH=:@/lib", "count"), &["count 13000"]);
     assert_has(&machine.run("CUDA_HOME= CUDA_PATH=.", "runtime load"), &["303 NotFound"]);
+}
+
+#[test]
+#[cfg(windows)]
+fn imports_come_from_beside_a_library_and_never_from_the_current_folder() {
+    // The import is recorded under the name that the compiler gave its output.
+    let machine = Machine::new().library_with("../built.dll", 0, &["-DcuInit=nobody_defines_this"]);
+    let imported = machine.path("../built.dll");
+    let flags = ["-DUNRESOLVED", imported.to_str().unwrap()];
+    let machine = machine.library_with("lib/nvcuda.dll", 13000, &flags);
+    for (folder, outcome) in [("current", NO_LIBRARY), ("lib", "count 13000")] {
+        fs::copy(&imported, machine.path(folder).join("built.so")).unwrap();
+        for environment in ["LD_LIBRARY_PATH=@/lib", "CUDA_SYS_DRIVER=@/lib/nvcuda.dll"] {
+            assert_has(&machine.run(environment, "count"), &[outcome]);
+        }
+    }
 }
 
 #[test]
@@ -152,6 +212,7 @@ fn missing_symbol_names_the_version_that_it_needs() {
 }
 
 #[test]
+#[cfg(unix)]
 fn privileged_process_takes_no_file_or_folder_from_the_environment() {
     let wheel = "nvidia/cu13/lib/libcudart.so.13";
     let machine = with_driver()
@@ -199,7 +260,7 @@ fn program_can_supply_a_library_after_a_failed_search() {
 
 #[test]
 fn only_load_searches_again() {
-    let commands = "count rename=@/lib/libcuda.so.1:@/late.so count load count";
+    let commands = "count rename=@/lib/libcuda.so.1>@/late.so count load count";
     let output = with_driver().run("CUDA_SYS_DRIVER=@/late.so", commands);
     assert_has(&output, &[NO_LIBRARY, NO_LIBRARY, "Override Some(13000)", "count 13000"]);
 }
@@ -267,8 +328,10 @@ fn runtime_that_is_neither_12_nor_13_is_refused() {
 #[test]
 fn runtime_12_in_the_process_wins_over_an_installed_13() {
     let machine = Machine::new().library("lib/libcudart.so.13", 13000);
-    let machine = machine.library_with("torch.so", 12080, &["-Wl,-soname,libcudart.so.12"]);
-    let output = machine.run("LD_LIBRARY_PATH=@/lib", "preload=@/torch.so runtime count");
+    let machine =
+        machine.library_with("torch/libcudart.so.12", 12080, &["-Wl,-soname,libcudart.so.12"]);
+    let output =
+        machine.run("LD_LIBRARY_PATH=@/lib", "preload=@/torch/libcudart.so.12 runtime count");
     assert_has(&output, &["count 12080"]);
 }
 
@@ -278,7 +341,10 @@ fn runtime_is_found_in_wheels_conda_and_toolkits() {
         ("VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/cu13/lib/libcudart.so.13"),
         ("CONDA_PREFIX", "lib/python3.9/site-packages/nvidia/cuda_runtime/lib/libcudart.so.12"),
         ("PYTHONPATH", "nvidia/cu13/lib/libcudart.so.13"),
-        ("CONDA_PREFIX", "lib/libcudart.so.12"),
+        (
+            "CONDA_PREFIX",
+            if cfg!(unix) { "lib/libcudart.so.12" } else { "Library/bin/cudart64_12.dll" },
+        ),
         ("CUDA_PATH", "lib64/libcudart.so.13"),
         ("CUDA_HOME", "lib64/libcudart.so.12"),
     ] {

@@ -47,7 +47,7 @@ unsafe fn call(library: Library, command: &str) {
             ("with", _) => show(library.load_with(resolver)),
             ("preload", path) => std::mem::forget(libloading::Library::new(path).unwrap()),
             ("rename", paths) => {
-                let (from, to) = paths.split_once(':').unwrap();
+                let (from, to) = paths.split_once('>').unwrap();
                 std::fs::rename(from, to).unwrap();
             }
             ("symbol", name) => {

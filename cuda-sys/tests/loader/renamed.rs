@@ -31,6 +31,7 @@ fn copy_with_a_hash_in_its_name_is_used() {
 }
 
 #[test]
+#[cfg(unix)]
 fn copy_with_any_name_is_known_by_its_contents() {
     for (library, mark) in [("runtime", "-Wl,--version-script=@/real"), ("driver", "-DDEBUGGER")] {
         assert_has(&found_beside(library, "vendored.so", &[mark]), &["Process Some(12060)"]);
@@ -39,8 +40,9 @@ fn copy_with_any_name_is_known_by_its_contents() {
 
 #[test]
 fn look_alike_is_passed_over() {
+    let other_version: &[_] = if cfg!(unix) { &["-Wl,--version-script=@/other"] } else { &[] };
     for (library, file, flags) in [
-        ("runtime", "libcudart-tracer.so.12", &["-Wl,--version-script=@/other"][..]),
+        ("runtime", "libcudart-tracer.so.12", other_version),
         ("runtime", "libcudart_wrapper.so.12", &[]),
         ("driver", "libcuda_shim.so.0", &[]),
         ("driver", "libcudart-d0da41ae.so.12", &[]),
