@@ -182,5 +182,15 @@ pub(crate) unsafe fn path_of(start: *const c_char) -> Result<PathBuf> {
     }
     #[cfg(not(unix))]
     // SAFETY: the caller's promise.
-    unsafe { text("path", start) }.map(PathBuf::from)
+    unsafe { text("path", start) }.map(PathBuf::from).map_err(|error| match start.is_null() {
+        true => error,
+        false => Error::new(
+            error.kind(),
+            "",
+            format!(
+                "{}; convert a wide path with WideCharToMultiByte(CP_UTF8, ...)",
+                error.message()
+            ),
+        ),
+    })
 }

@@ -244,9 +244,7 @@ pub(super) fn cannot_pin(error: Error, size: usize) -> Error {
     if !error.is(CUDA_ERROR_OUT_OF_MEMORY) {
         return error;
     }
-    let available = std::fs::read_to_string("/proc/meminfo").ok().and_then(|text| {
-        let kibibytes = text.split_once("MemAvailable:")?.1.split_whitespace().next()?;
-        Some(format!(", and the host has {} bytes free", kibibytes.parse::<u64>().ok()? * 1024))
-    });
+    let available = super::host_memory::available();
+    let available = available.map(|bytes| format!(", and the host has {bytes} bytes free"));
     error.because(format_args!("asked to pin {size} bytes{}", available.unwrap_or_default()))
 }

@@ -3,9 +3,10 @@
 use std::ffi::c_void;
 
 use super::copy::require_apart;
-use super::directional::{require_non_null, stray};
+use super::directional::require_non_null;
 use super::fill::enqueue_all;
 use super::fill_plan::{self, FillPlan, require_whole_patterns};
+use super::host_memory::stray;
 use super::rectangle::{self, RectangleCopy, span};
 use super::{DevicePtr, Location, PointerInfo, Rectangle};
 use crate::error::refuse;

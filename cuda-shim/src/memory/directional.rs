@@ -1,12 +1,11 @@
 //! Copies on bare pointers, which are checked against what they really point to.
 
 use std::ffi::c_void;
-use std::io;
-use std::ops::Range;
 
 use cuda_sys::driver::cuMemcpyAsync;
 
 use super::copy::{CALL, require_apart};
+use super::host_memory::stray;
 use super::{Location, MemoryKind, PointerInfo};
 use crate::error::refuse;
 use crate::{CaptureStatus, Result, Status, Stream};
@@ -160,34 +159,4 @@ pub(super) fn require_non_null(
         refuse!(InvalidArgument, call, "{name} is null; check that its allocation succeeded");
     }
     Ok(())
-}
-
-/// The range of host memory that holds `address` and can be read, if there is one. Only Linux tells.
-pub(super) fn host_mapping(address: u64) -> io::Result<Option<Range<u64>>> {
-    Ok(std::fs::read_to_string("/proc/self/maps")?.lines().find_map(|line| {
-        let (range, permissions) = line.split_once(' ')?;
-        let (start, end) = range.split_once('-')?;
-        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-        (range.contains(&address) && permissions.starts_with('r')).then_some(range)
-    }))
-}
-
-/// What an address that CUDA doesn't know really is; then, after a semicolon, the likely slip.
-#[cold]
-pub(super) fn stray(address: u64) -> &'static str {
-    match host_mapping(address) {
-        Err(_) => {
-            "plain host memory or a freed pointer; check for `&ptr` in place of `ptr`, and for an earlier free"
-        }
-        Ok(Some(range)) if range.contains(&(&raw const address as u64)) => {
-            "host memory on this thread's stack; did you pass `&ptr` in place of `ptr`?"
-        }
-        Ok(Some(_)) => {
-            "plain host memory; pass the pointer that the device allocation gave, not a host copy or `&ptr`"
-        }
-        Ok(None) => {
-            "no live allocation; it has been freed or reset, lies past an allocation's end, or is \
-             allocated by a graph that has not been launched"
-        }
-    }
 }

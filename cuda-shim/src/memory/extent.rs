@@ -8,7 +8,7 @@ use std::ptr;
 
 use cuda_sys::driver::*;
 
-use super::directional::host_mapping;
+use super::host_memory;
 use super::{Location, PointerInfo};
 use crate::context::scope;
 use crate::error::{call, refuse};
@@ -180,7 +180,7 @@ impl PointerInfo {
         }
         // Where kernels reach plain host memory, a graph may be able to fill that too.
         if device.supports(Feature::PageableMemoryAccess)?
-            && host_mapping(address).is_ok_and(|range| range.is_some())
+            && host_memory::mapping(address).is_ok_and(|range| range.is_some())
         {
             return Ok(());
         }

@@ -13,6 +13,7 @@ mod fill;
 mod fill_plan;
 mod growing;
 mod host_access;
+mod host_memory;
 mod ipc;
 mod location;
 mod managed;

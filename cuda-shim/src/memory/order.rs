@@ -9,7 +9,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{mem, ptr};
 
@@ -208,12 +208,12 @@ impl QueuedWork {
     /// Blocks until the work that conflicts with `touch` has finished, but for that on `stream`.
     #[inline]
     fn wait(&self, stream: &Timeline, touch: Touch) -> Result<(), Unreachable> {
-        if self.readable_in.load(Relaxed) == IDLE {
+        if self.readable_in.load(Acquire) == IDLE {
             return Ok(());
         }
         let users = self.users();
         if users.is_empty() {
-            self.readable_in.store(IDLE, Relaxed);
+            self.readable_in.store(IDLE, Release);
         }
         let conflict =
             |user: &User| Some((user.conflict(Some(stream), touch)?, user.timeline.clone()));

@@ -217,7 +217,7 @@ impl PointerInfo {
                 "cuDevicePrimaryCtxRetain",
                 "{:#x} has no device: it is {}",
                 self.address,
-                super::directional::stray(self.address)
+                super::host_memory::stray(self.address)
             ),
         }
     }

@@ -224,7 +224,7 @@ impl<T: Pod> Buffer<T> {
 fn require_known(call: &'static str, info: &PointerInfo) -> Result<()> {
     let address = info.address;
     if info.location() == Location::Cpu {
-        let really = super::directional::stray(address);
+        let really = super::host_memory::stray(address);
         refuse!(InvalidArgument, call, "{address:#x} is not CUDA memory: it is {really}");
     }
     Ok(())

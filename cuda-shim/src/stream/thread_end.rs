@@ -1,6 +1,9 @@
 //! Draining a per-thread stream before its thread ends.
 //!
 //! Once pool memory is in use, driver 580 never lets a thread end whose per-thread stream still has work.
+//!
+//! That is the driver for Linux. On Windows a thread-local's destructor runs with the loader's lock
+//! held, where waiting can deadlock; `timeline/thread_detach.rs` keeps safe calls in order there.
 
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -49,7 +52,10 @@ impl Stream {
     /// Notes that the stream is about to be given work.
     #[inline(always)]
     pub(crate) fn note_use(&self) {
-        if self.raw == CU_STREAM_PER_THREAD && LATEST.get() != Some(self.state.id()) {
+        if cfg!(not(windows))
+            && self.raw == CU_STREAM_PER_THREAD
+            && LATEST.get() != Some(self.state.id())
+        {
             self.drain_at_threads_end();
         }
     }

@@ -8,6 +8,8 @@
 //! that work, then the driver's own lock has made the end of the period visible too.
 
 mod marker;
+#[cfg(windows)]
+mod thread_detach;
 mod waits;
 
 use std::cell::RefCell;
@@ -78,6 +80,10 @@ impl Timeline {
     /// one, which only makes for needless waits.
     #[inline]
     pub(super) fn of_this_thread(context: &Context) -> Arc<Self> {
+        #[cfg(windows)]
+        if !thread_detach::watch() {
+            return Self::reached_by(context, Reach::Thread(process::unique_id()));
+        }
         let new = || Self::reached_by(context, Reach::Thread(process::thread_id()));
         let known = PER_THREAD.try_with(|all| find_or_add(&mut all.borrow_mut(), context, new));
         known.unwrap_or_else(|_| new())
