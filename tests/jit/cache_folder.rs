@@ -1,33 +1,19 @@
-//! The cache is bounded, shared and private, and nothing that happens to it causes an error.
+//! The cache is bounded and shared, and nothing that happens to it causes an error.
 
-use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
+use std::fs::{self, File};
 use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 use std::{env, thread};
 
-use cuda_shim::jit::Program;
-
 use crate::fixture::*;
 use crate::runner::{self, isolated};
 
-const NOBODY: u32 = 65534;
 /// Room for ten entries of a small kernel's PTX.
 const LIMIT: u64 = 10 * 4096;
 
-fn set_mode(path: &Path, mode: u32) {
-    fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
-}
-
-fn is_root() -> bool {
-    // SAFETY: it only reads.
-    unsafe { libc::geteuid() == 0 }
-}
-
-/// A program that leaves the cache's settings to the environment.
-fn plain(value: u32) -> Program {
-    Program::new("plain.cu", format!("#define VALUE {value}\n{STORE}"))
+fn writable(path: &Path) -> File {
+    File::options().write(true).open(path).unwrap()
 }
 
 /// Only in a test's own process.
@@ -43,7 +29,10 @@ fn folder_is_the_programs_or_the_variables_or_the_users() {
     isolated(|| {
         let project = Project::new();
         set_variable("CUSHIM_CACHE_DIR", "");
-        set_variable("XDG_CACHE_HOME", project.path("user"));
+        set_variable(
+            if cfg!(unix) { "XDG_CACHE_HOME" } else { "LOCALAPPDATA" },
+            project.path("user"),
+        );
         misses_then_hits(&plain(1), 1);
         set_variable("CUSHIM_CACHE_DIR", project.path("vâr iable, =x"));
         misses_then_hits(&plain(1), 1);
@@ -82,7 +71,7 @@ fn it_stays_within_its_limit_and_keeps_what_is_used() {
     project.write("cache/kernels/notes.entry", "mine");
     for value in 1..=25 {
         // A day passes, in which one kernel is used again and one is new.
-        for entry in project.entries().iter().map(|path| File::open(path).unwrap()) {
+        for entry in project.entries().iter().map(|path| writable(path)) {
             let time = entry.metadata().unwrap().modified().unwrap();
             entry.set_modified(time - Duration::from_secs(24 * 3600)).unwrap();
         }
@@ -105,10 +94,11 @@ fn it_stays_within_its_limit_and_keeps_what_is_used() {
 fn file_of_a_killed_compile_is_removed_in_time() {
     let project = Project::new();
     let [old, new] = ["old", "new"].map(|name| format!("cache/kernels/.cushim-tmp-{name}"));
+    misses_then_hits(&project.store(2), 2);
+    fs::remove_file(project.path("cache/kernels/.cushim-tally")).unwrap();
     project.write(&old, "");
     project.write(&new, "");
-    set_mode(&project.path("cache/kernels"), 0o700);
-    File::open(project.path(&old)).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    writable(&project.path(&old)).set_modified(SystemTime::UNIX_EPOCH).unwrap();
     misses_then_hits(&project.store(1), 1);
     assert_eq!([old, new].map(|name| project.path(&name).exists()), [false, true]);
 }
@@ -141,87 +131,17 @@ fn damaged_or_foreign_entry_is_compiled_again_and_replaced() {
 
 #[test]
 #[ignore = "needs the compilers"]
-fn it_is_private_and_trusts_nothing_that_another_user_could_write() {
-    let project = Project::new();
-    let (program, folder) = (project.store(1), project.path("cache/kernels"));
-    misses_then_hits(&program, 1);
-    for path in files_in(&folder).iter().chain([&folder]) {
-        assert_eq!(path.metadata().unwrap().mode() & 0o077, 0, "{path:?}");
-    }
-    let entry = project.entries().remove(0);
-    set_mode(&entry, 0o666);
-    misses_then_hits(&program, 1);
-    fs::rename(&entry, project.path("moved")).unwrap();
-    symlink(project.path("moved"), &entry).unwrap();
-    misses_then_hits(&program, 1);
-    // Only root can give a file away.
-    if is_root() {
-        chown(&entry, Some(NOBODY), None).unwrap();
-        misses_then_hits(&program, 1);
-    }
-    set_mode(&folder, 0o777);
-    is_not_cached(&project.store(2), 2, "another user");
-}
-
-#[test]
-#[ignore = "needs the compilers"]
-fn folder_that_cannot_be_written_gives_its_hits_and_compiles_the_rest() {
-    isolated(|| {
-        // This loads all of NVRTC while its files can be read.
-        ptx(plain(1).cache_limit(0));
-        // No folder is read-only to root.
-        // SAFETY: it changes only this test's process.
-        assert!(!is_root() || unsafe { libc::seteuid(NOBODY) } == 0);
-        let project = Project::new();
-        misses_then_hits(&project.store(1), 1);
-        set_mode(&project.path("cache/kernels"), 0o500);
-        hits(&project.store(1), 1);
-        is_not_cached(&project.store(2), 2, "can't write to");
-        set_mode(&project.path("cache/kernels"), 0o700);
-        project.write("file", "");
-        is_not_cached(project.store(1).cache_dir(project.path("file")), 1, "can't write to");
-        Ok(())
-    });
-}
-
-#[test]
-#[ignore = "needs the compilers"]
-fn full_disk_gives_the_right_kernel_and_leaves_no_file() {
-    isolated(|| {
-        let project = Project::new();
-        project.define("src/value.h", 7);
-        let program = project.store_after("#include \"value.h\"");
-        let limit_files = |rlim_cur| {
-            // SAFETY: they change only this test's process, and the pointer is to a local.
-            unsafe {
-                libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
-                let limit = libc::rlimit { rlim_cur, rlim_max: libc::RLIM_INFINITY };
-                assert_eq!(libc::setrlimit(libc::RLIMIT_FSIZE, &limit), 0);
-            }
-        };
-        // No room at all, room for part of the list of headers, and for part of the entry.
-        for room in [0, 40, 400] {
-            limit_files(room);
-            let compiled = program.compile(target("compute_80"));
-            limit_files(libc::RLIM_INFINITY);
-            let compiled = compiled?;
-            assert_eq!((value(&compiled), compiled.log()), (7, ""), "with {room} bytes");
-            assert!(compiled.why_not_cached().is_some(), "with {room} bytes");
-            assert_eq!(files_in(&project.path("cache/kernels")), [] as [&Path; 0]);
-        }
-        misses_then_hits(&program, 7);
-        Ok(())
-    });
-}
-
-#[test]
-#[ignore = "needs the compilers"]
 fn processes_and_threads_share_it_while_it_evicts() {
     if runner::is_child() {
         let work = |start: u32| {
             for value in (start..start + 16).map(|step| step % 12 + 1) {
                 let compiled = ptx(plain(value).cache_limit(LIMIT));
-                assert_eq!((self::value(&compiled), compiled.why_not_cached()), (value, None));
+                // Windows refuses to replace an entry that another process is reading.
+                let is_fault = |why: &&str| !(cfg!(windows) && why.ends_with("(os error 5)"));
+                assert_eq!(
+                    (self::value(&compiled), compiled.why_not_cached().filter(is_fault)),
+                    (value, None)
+                );
             }
         };
         return thread::scope(|scope| {
@@ -237,20 +157,4 @@ fn processes_and_threads_share_it_while_it_evicts() {
     }
     let (entries, files) = (project.entries().len(), files_in(&project.path("cache/kernels")));
     assert!((1..=10).contains(&entries) && files.len() == entries + 1, "{files:#?}");
-}
-
-#[test]
-#[ignore = "needs the compilers"]
-fn compiling_leaves_no_file_open() {
-    isolated(|| {
-        let project = Project::new();
-        let open_after = |value| {
-            misses_then_hits(&project.store(value), value);
-            project.program("#include \"none.h\"").compile(target("sm_80")).unwrap_err();
-            project.program("nonsense").compile(target("sm_80")).unwrap_err();
-            files_in(Path::new("/dev/fd")).len()
-        };
-        assert_eq!(open_after(1), open_after(2));
-        Ok(())
-    });
 }

@@ -1,6 +1,5 @@
 //! Whatever changes the result misses the cache, and nothing else does.
 
-use std::os::unix::fs::symlink;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fs, thread};
 
@@ -62,9 +61,15 @@ fn another_compiler_does_not_share_entries() {
     }
     let (project, nvrtc) = (Project::new(), Library::Nvrtc.load().unwrap().path().unwrap());
     misses_then_hits(program.cache_dir(project.path("cache")), 1);
-    // A copy has another time, as a release with the same version number would.
+    // The copy gets another time, as a release with the same version number would.
     let copy = project.path("lib").join(nvrtc.file_name().unwrap());
     fs::create_dir(project.path("lib")).and_then(|()| fs::copy(nvrtc, &copy)).unwrap();
+    fs::File::options()
+        .write(true)
+        .open(&copy)
+        .unwrap()
+        .set_modified(std::time::SystemTime::now())
+        .unwrap();
     for (library, said) in [(nvrtc, "hit: true"), (&copy, "hit: false")] {
         let mut child = runner::this_test();
         let output = child
@@ -123,15 +128,43 @@ fn new_header_that_shadows_a_nested_one_misses() {
 
 #[test]
 #[ignore = "needs the compilers"]
+#[cfg(unix)]
 fn link_that_is_pointed_elsewhere_misses() {
     let project = Project::new();
     project.define("1/value.h", 1);
     project.define("2/value.h", 2);
     for number in [1, 2] {
-        symlink(number.to_string(), project.path("new")).unwrap();
+        std::os::unix::fs::symlink(number.to_string(), project.path("new")).unwrap();
         fs::rename(project.path("new"), project.path("src")).unwrap();
         project.let_the_clock_tick();
         misses_then_hits(&project.store_after(INCLUDE), number);
+    }
+}
+
+#[test]
+#[ignore = "needs the compilers"]
+fn copy_of_a_once_only_header_that_becomes_a_link_misses() {
+    let project = Project::new();
+    let (one, other, text) =
+        (project.path("src/a.h"), project.path("src/b.h"), "#pragma once\n+ 1");
+    project.write("src/a.h", text);
+    project.write("src/b.h", text);
+    let program = project.store_after("enum { VALUE = 10\n#include \"a.h\"\n#include \"b.h\"\n};");
+    misses_then_hits(&program, 12);
+    for link in [
+        fs::hard_link,
+        #[cfg(unix)]
+        std::os::unix::fs::symlink,
+    ] {
+        fs::remove_file(&other).and_then(|()| link(&one, &other)).unwrap();
+        project.let_the_clock_tick();
+        let fresh = value(&ptx(program.clone().cache_limit(0)));
+        // NVRTC for Windows reads both links, at least under Wine.
+        assert!(fresh == 11 || cfg!(windows), "{fresh}");
+        misses_then_hits(&program, fresh);
+        fs::remove_file(&other).unwrap();
+        project.write("src/b.h", text);
+        misses_then_hits(&program, 12);
     }
 }
 
@@ -194,7 +227,13 @@ fn header_that_changes_during_compiles_never_leaves_a_wrong_entry() {
     let project = Project::new();
     let replace = |number: u32| {
         fs::write(project.path("next.h"), format!("#define VALUE {number}\n")).unwrap();
-        fs::rename(project.path("next.h"), project.path("src/value.h")).unwrap();
+        // It is as old as a file that was written long before it was moved into place.
+        let next = fs::File::options().write(true).open(project.path("next.h"));
+        next.and_then(|file| {
+            file.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(1 << 30))
+        })
+        .unwrap();
+        project.rename("next.h", "src/value.h");
     };
     project.define("src/value.h", 1);
     for round in 0..10 {
@@ -213,10 +252,61 @@ fn header_that_changes_during_compiles_never_leaves_a_wrong_entry() {
             });
             let compiled = program.compile(target("compute_80"));
             is_done.store(true, Ordering::Relaxed);
-            compiled.unwrap();
+            if let Err(error) = compiled {
+                // Windows has a moment in which the file can't be opened.
+                assert!(cfg!(windows) && error.message().contains("cannot open"), "{error}");
+            }
             editor.join().unwrap()
         });
         replace(last);
         assert_eq!(value(&ptx(&program)), last);
     }
+}
+
+#[test]
+#[ignore = "needs the compilers"]
+fn folder_that_is_swapped_during_a_compile_never_leaves_a_wrong_entry() {
+    let project = Project::new();
+    project.define("lib/value.h", 1);
+    project.define("next/value.h", 2);
+    let mut program = project.store_after("#include <value.h>\n#include <cuda_fp16.h>");
+    program.include_dir(project.path("lib"));
+    let time_one = || {
+        let start = std::time::Instant::now();
+        ptx(program.clone().cache_limit(0));
+        start.elapsed()
+    };
+    // The result must be right at any moment, but only one within the compile puts it to the test.
+    let halfway = time_one().min(time_one()) / 2;
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            thread::sleep(halfway);
+            project.rename("lib", "old");
+            project.rename("next", "lib");
+            project.write("lib/done", "");
+        });
+        if let Err(error) = program.compile(target("compute_80")) {
+            has(error.message(), &["value.h"]);
+        }
+    });
+    assert_eq!(value(&ptx(&program)), 2);
+}
+
+#[test]
+#[ignore = "needs the compilers"]
+fn other_work_in_a_folder_above_the_headers_does_not_keep_a_result_out() {
+    let project = Project::new();
+    project.define("quiet/busy/lib/value.h", 1);
+    let other = project.path("quiet/busy/other");
+    let compile = |round: u32| {
+        let mut program = project.store_after(INCLUDE);
+        ptx(program.include_dir(project.path("quiet/busy/lib")).define("ROUND", round))
+    };
+    thread::scope(|scope| {
+        let compiles = scope.spawn(|| Vec::from_iter((0..10).map(compile)));
+        while !compiles.is_finished() {
+            fs::create_dir(&other).and_then(|()| fs::remove_dir(&other)).unwrap();
+        }
+        compiles.join().unwrap().iter().for_each(|it| assert_eq!(it.why_not_cached(), None));
+    });
 }

@@ -167,7 +167,8 @@ fn header_compiles_the_same_however_it_was_saved() {
 fn error_in_a_marked_header_has_its_file_and_line() {
     let project = Project::new();
     project.write("src/bad.h", "\u{feff}\r\nint x = missing;\r\n");
-    fails(project.program("#include \"bad.h\"").compile(target("sm_80")), &["src/bad.h(2): error"]);
+    let place = format!("src{}bad.h(2): error", std::path::MAIN_SEPARATOR);
+    fails(project.program("#include \"bad.h\"").compile(target("sm_80")), &[&place]);
 }
 
 #[test]

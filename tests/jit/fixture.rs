@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use cuda_shim::jit::{Compiled, Linker, Program, Target};
@@ -20,6 +20,11 @@ pub fn target(name: &str) -> Target {
 /// As `cuDriverGetVersion` counts.
 pub fn nvrtc_version() -> u32 {
     Library::Nvrtc.load().unwrap().version().unwrap()
+}
+
+/// A program that leaves the cache's settings to the environment.
+pub fn plain(value: u32) -> Program {
+    Program::new("plain.cu", format!("#define VALUE {value}\n{STORE}"))
 }
 
 /// Compiles to PTX, which is quick and can be read.
@@ -81,13 +86,14 @@ pub fn fails<T: Debug>(result: Result<T>, parts: &[&str]) -> Error {
     error
 }
 
-/// A folder for one test's sources and cache.
+/// A folder for one test's sources and cache. Its name is not ASCII.
 pub struct Project(TempDir);
 
 impl Project {
     pub fn new() -> Self {
-        let project = Self(tempfile::tempdir().unwrap());
+        let project = Self(TempDir::with_prefix("é日本").unwrap());
         fs::create_dir(project.path("cache")).unwrap();
+        project.let_the_clock_tick();
         project
     }
 
@@ -123,6 +129,13 @@ impl Project {
         self.let_the_clock_tick();
     }
 
+    /// Waits for as long as Windows refuses, which it does while a file is being read.
+    pub fn rename(&self, from: &str, to: &str) {
+        while let Err(error) = fs::rename(self.path(from), self.path(to)) {
+            assert!(cfg!(windows) && error.kind() == ErrorKind::PermissionDenied, "{error}");
+        }
+    }
+
     /// Writes a header that defines `VALUE`.
     pub fn define(&self, name: &str, value: u32) {
         self.write(name, format!("#define VALUE {value}\n"));
@@ -132,7 +145,7 @@ impl Project {
     pub fn let_the_clock_tick(&self) {
         let now = || {
             let about = tempfile::tempfile_in(self.path("cache")).unwrap().metadata().unwrap();
-            (about.ctime(), about.ctime_nsec())
+            about.modified().unwrap()
         };
         let start = now();
         while now() <= start {

@@ -56,3 +56,24 @@ fn users_folder_comes_before_cudas() {
         9,
     );
 }
+
+#[test]
+#[ignore = "needs the compilers"]
+fn folders_are_searched_however_they_are_spelt_and_other_options_are_left_alone() {
+    let project = Project::new();
+    project.define("données/other.h", 1);
+    project.define("données2/sub/value.h", 2);
+    project.define("last/sub/value.h", 3);
+    let option = |folder: &str| format!("-I{}", project.path(folder).display());
+    let mut by_option = project.store_after("#include \"sub/value.h\"");
+    let mut canonical = by_option.clone();
+    by_option.option(option("données")).option(option("données2")).option(option("last"));
+    misses_then_hits(&by_option, 2);
+    canonical.include_dir(project.path("données2").canonicalize().unwrap());
+    misses_then_hits(canonical.include_dir(project.path("last")), 2);
+
+    let text = project.path("données").display().to_string().replace('\\', "/");
+    let mut measuring = project.store_after("#define VALUE sizeof(TEXT)");
+    measuring.option(format!("-I{text}")).define("TEXT", format!("\"{text}\""));
+    misses_then_hits(&measuring, text.len() as u32 + 1);
+}

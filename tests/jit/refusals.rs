@@ -8,15 +8,15 @@ use crate::runner::Process;
 
 #[test]
 fn library_that_does_not_load_is_named_with_its_variable() {
-    let env = &[("CUDA_SYS_NVRTC", "/none/nvrtc"), ("CUDA_SYS_NVJITLINK", "/none/linker")];
+    let env = &[("CUDA_SYS_NVRTC", "no-such-nvrtc"), ("CUDA_SYS_NVJITLINK", "no-such-linker")];
     Process { env, ..Process::default() }.run(|| {
         let context = Device::get(0)?.primary_context()?;
-        let error = fails(jit::load(&context, ""), &["CUDA_SYS_NVRTC", "/none/nvrtc"]);
+        let error = fails(jit::load(&context, ""), &["CUDA_SYS_NVRTC", "no-such-nvrtc"]);
         assert_eq!((error.kind(), error.location().file()), (ErrorKind::NoCompiler, file!()));
         let mut linker = Linker::new();
         // SAFETY: it is valid PTX.
         unsafe { linker.add_image("kernels.ptx", cushim::kernels::PTX) };
-        let error = fails(linker.load(&context), &["CUDA_SYS_NVJITLINK", "/none/linker"]);
+        let error = fails(linker.load(&context), &["CUDA_SYS_NVJITLINK", "no-such-linker"]);
         assert_eq!((error.kind(), error.location().file()), (ErrorKind::NoCompiler, file!()));
         Ok(())
     });

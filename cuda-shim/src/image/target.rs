@@ -38,6 +38,33 @@ impl Target {
         (self.number / 10, self.number % 10)
     }
 
+    /// Machine code for the GPU `sm_{number}`, which runs on its successors too.
+    #[cfg(feature = "jit")]
+    pub(crate) fn machine_code(number: u32) -> Self {
+        Self { stage: Stage::Real, number, scope: Scope::Portable }
+    }
+
+    /// The same GPU with all its features. From Hopper on, some need the `a`.
+    #[cfg(feature = "jit")]
+    pub(crate) fn with_all_features(self) -> Self {
+        Self { scope: if self.number >= 90 { Scope::Architecture } else { self.scope }, ..self }
+    }
+
+    #[cfg(feature = "jit")]
+    pub(crate) fn is_lto(self) -> bool {
+        self.stage == Stage::Lto
+    }
+
+    /// NVRTC's option for it. LTO IR is asked for as PTX is, with a further option.
+    #[cfg(feature = "jit")]
+    pub(crate) fn nvrtc_option(self) -> String {
+        let stage = if self.is_lto() { Stage::Virtual } else { self.stage };
+        format!(
+            "-arch={}{}{}",
+            PREFIXES[stage as usize].1, self.number, SUFFIXES[self.scope as usize].1
+        )
+    }
+
     /// Whether machine code for this target is sure to be usable as part of code for `whole`.
     #[cfg(feature = "jit")]
     pub(crate) fn links_into(self, whole: Self) -> bool {

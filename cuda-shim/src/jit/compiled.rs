@@ -97,7 +97,7 @@ impl Compiled {
             refuse!(BadImage, "cuModuleLoadDataEx", "{name} is LTO IR; give it to a linker first");
         }
         // SAFETY: it is a compiler's output. One from the cache is this user's, with its checksum.
-        match unsafe { Module::load(context, self.image()) } {
+        match unsafe { Module::load_whole(context, self.image()) } {
             Ok(mut module) => {
                 module.symbols = self.product.symbols.clone();
                 Ok(module)

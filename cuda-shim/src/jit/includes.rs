@@ -8,6 +8,7 @@ use std::ffi::CString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::spelling;
 use super::text::{bytes_of, path_of};
 
 /// NVRTC includes these itself: one before the source, and one after it.
@@ -16,7 +17,8 @@ const LAST: &[u8] = b"__nv_name_map";
 
 /// The options that make NVRTC write the list to `file`. Diagnostics still go to the log.
 pub(super) fn options(file: &Path) -> Vec<CString> {
-    let output = CString::new([b"-Xcudafe=--error_output=", bytes_of(file)].concat());
+    let output =
+        CString::new([b"-Xcudafe=--error_output=", bytes_of(&spelling::path(file))].concat());
     output.map_or(Vec::new(), |output| vec![output, c"-Xcudafe=-H".into()])
 }
 

@@ -80,7 +80,7 @@ impl Linker {
     /// Links a cubin for the context's device.
     #[track_caller]
     pub fn link_for(&self, context: &Context) -> Result<Compiled> {
-        self.link(target::of_device(CALL, context)?)
+        self.link(target::of_device(context)?)
     }
 
     /// Links a cubin for a target such as `sm_90`. It needs no driver.

@@ -26,6 +26,7 @@ mod nvjitlink;
 mod nvrtc;
 mod options;
 mod program;
+mod spelling;
 mod target;
 mod text;
 

@@ -30,7 +30,8 @@ const TAKE_A_VALUE: &str = "I include-path include pre-include Xptxas ptxas-opti
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Effects {
-    pub include_folders: Vec<PathBuf>,
+    /// Each with the index of the option that ends in it.
+    pub include_folders: Vec<(usize, PathBuf)>,
     /// A header is included from the current folder, ahead of the source.
     pub pre_includes: bool,
     /// The output has the source's absolute path.
@@ -73,7 +74,9 @@ pub(super) fn effects(call: &'static str, options: &[String]) -> Result<Effects>
                 call,
                 "the option {option:?} names an architecture; give that as the target instead"
             ),
-            "I" | "include-path" => effects.include_folders.push(value.into()),
+            "I" | "include-path" => {
+                effects.include_folders.push((options.len() - rest.len() - 1, value.into()))
+            }
             "include" | "pre-include" => effects.pre_includes = true,
             "G" | "device-debug" | "lineinfo" | "generate-line-info" => {
                 effects.has_debug_info = true
@@ -103,7 +106,8 @@ mod tests {
     fn every_spelling_of_an_include_folder_is_seen() {
         let options =
             ["-Ia", "-I=b", "-I c", "-I", "d", "--include-path=e", "--include-path", "f g"];
-        let folders = ["a", "b", "c", "d", "e", "f g"].map(PathBuf::from).into();
+        let folders = [(0, "a"), (1, "b"), (2, "c"), (4, "d"), (5, "e"), (7, "f g")];
+        let folders = folders.map(|(index, folder)| (index, folder.into())).into();
         assert_eq!(of(&options), Effects { include_folders: folders, ..Effects::default() });
     }
 

@@ -12,6 +12,7 @@ use super::cuda_headers::CudaHeaders;
 use super::includes::{self, Includes, SearchPath};
 use super::nvrtc::{CALL, File, Rejection, Request};
 use super::options::{self, Effects};
+use super::spelling;
 use super::text::{self, bytes_of};
 use super::{Target, target};
 use crate::error::{c_string, refuse};
@@ -133,33 +134,49 @@ impl Program {
         let effects = options::effects(CALL, &self.options)?;
         let compiler = Compiler::nvrtc(CALL)?;
         let cuda = CudaHeaders::get(compiler);
-        let request = self.request(target, cuda)?;
+        let request = self.request(target, &effects, cuda)?;
         let slot = self.slot(compiler, &request, &effects)?;
         let (product, caching) = match slot.as_ref().ok().and_then(Slot::get) {
             Some(product) => (product, Caching::Hit),
             None => {
                 target::require_known(CALL, compiler, target)?;
+                self.require_reachable(&effects)?;
                 match build(request, &self.search_path(effects, cuda), slot)? {
                     Ok(built) => built,
                     Err(rejection) => return Err(self.explain(rejection, target, cuda)),
                 }
             }
         };
-        Ok(Compiled { name: self.name.display().to_string(), target, compiler, product, caching })
+        Ok(Compiled {
+            name: self.name.to_string_lossy().into(),
+            target,
+            compiler,
+            product,
+            caching,
+        })
     }
 
     #[track_caller]
-    fn request(&self, target: Target, cuda: &CudaHeaders) -> Result<Request<'_>> {
-        let arch = target.to_string();
-        let mut options =
-            vec![c_string(CALL, "", format!("-arch={}", arch.replace("lto", "compute")))?];
-        match if arch.starts_with("lto") { Output::Lto } else { self.output } {
+    fn request(
+        &self,
+        target: Target,
+        effects: &Effects,
+        cuda: &CudaHeaders,
+    ) -> Result<Request<'_>> {
+        let mut options = vec![c_string(CALL, "", target.nvrtc_option())?];
+        match if target.is_lto() { Output::Lto } else { self.output } {
             Output::Loadable => {}
             Output::Relocatable => options.push(c"-rdc=true".into()),
             Output::Lto => options.push(c"-dlto".into()),
         }
-        let include = |folder: &PathBuf| [b"--include-path=", bytes_of(folder)].concat();
-        let given = self.options.iter().map(|option| option.as_bytes().to_vec());
+        let include =
+            |folder: &PathBuf| [b"--include-path=", bytes_of(&spelling::path(folder))].concat();
+        let given = self.options.iter().enumerate().map(|(index, option)| {
+            match effects.include_folders.iter().find(|(at, _)| *at == index) {
+                Some((_, folder)) => spelling::option(option, folder),
+                None => option.as_bytes().to_vec(),
+            }
+        });
         let (own, of_cuda) = (self.include_dirs.iter(), cuda.folders.iter());
         for option in own.map(include).chain(given).chain(of_cuda.map(include)) {
             options.push(c_string(CALL, "an option or an include folder", option)?);
@@ -168,19 +185,31 @@ impl Program {
         for (name, text) in &self.headers {
             headers.push(file(name.as_ref(), text)?);
         }
-        Ok(Request {
-            source: file(&self.name, &self.source)?,
-            headers,
-            options,
-            names: &self.names,
-        })
+        let mut source = file(&spelling::source(&self.name), &self.source)?;
+        spelling::restore_name(&mut source, &self.name);
+        Ok(Request { source, headers, options, names: &self.names })
+    }
+
+    fn own_folders<'a>(&'a self, effects: &'a Effects) -> impl Iterator<Item = &'a PathBuf> {
+        self.include_dirs.iter().chain(effects.include_folders.iter().map(|(_, folder)| folder))
+    }
+
+    /// NVRTC would go on to the next folder, and might find another header of the same name.
+    #[track_caller]
+    fn require_reachable(&self, effects: &Effects) -> Result<()> {
+        let beside = includes::folder_of(&self.name);
+        match self.own_folders(effects).chain([&beside]).find_map(|it| spelling::obstacle(it)) {
+            Some(obstacle) => refuse!(InvalidArgument, CALL, "{obstacle}"),
+            None => Ok(()),
+        }
     }
 
     /// In the order of the request's options.
     fn search_path(&self, effects: Effects, cuda: &CudaHeaders) -> SearchPath {
         let mut of_source = Vec::from_iter(effects.pre_includes.then(PathBuf::new));
-        of_source.push(includes::folder_of(&self.name));
-        let folders = [&self.include_dirs[..], &effects.include_folders, &cuda.folders].concat();
+        of_source.push(includes::folder_of(&spelling::source(&self.name)));
+        let folders = self.own_folders(&effects).chain(&cuda.folders);
+        let folders = folders.map(|folder| spelling::path(folder).into()).collect();
         SearchPath { of_source, folders }
     }
 
@@ -213,6 +242,8 @@ impl Program {
         let (name, kind, status) = (self.name.display(), status.kind(), status.message());
         let mut message = format!("{name} did not compile for {target} [{status}]:\n{log}");
         if log.contains("open source file") {
+            let obstacles = cuda.folders.iter().filter_map(|folder| spelling::obstacle(folder));
+            message.extend(obstacles.map(|obstacle| format!("\n{obstacle}")));
             message += "\nNVRTC has no standard C or C++ headers; include libcu++'s, such as <cuda/std/cstdint>";
         }
         if log.contains("open source file") && !cuda.missing.is_empty() {
@@ -242,7 +273,7 @@ fn build(
     search: &SearchPath,
     slot: Result<Slot, String>,
 ) -> Result<Result<(Product, Caching), Rejection>> {
-    let watch = slot.and_then(|slot| Ok((Dependencies::watch(&slot)?, slot)));
+    let watch = slot.and_then(|slot| Ok((Dependencies::watch(&slot, search)?, slot)));
     let mut list = watch.as_ref().ok().map(|(watch, _)| watch.list().to_owned());
     let (mut stand_ins, mut spare_list) = (StandIns::default(), None);
     let (product, includes, meanings) = loop {

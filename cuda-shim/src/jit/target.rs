@@ -6,7 +6,6 @@ use cuda_sys::nvrtc::{nvrtcGetNumSupportedArchs, nvrtcGetSupportedArchs};
 
 use super::Target;
 use super::compiler::Compiler;
-use crate::error::refuse;
 use crate::{Context, Error, ErrorKind, Result, check};
 
 /// Ten times the major version, plus the minor one.
@@ -14,24 +13,22 @@ fn number((major, minor): (u32, u32)) -> u32 {
     major * 10 + minor
 }
 
-/// Machine code for exactly this GPU, with all its features. From Hopper on, some need the `a`.
+/// Machine code for exactly this GPU, with all its features.
 #[track_caller]
-pub(super) fn of_device(call: &'static str, context: &Context) -> Result<Target> {
-    let device = number(context.device().compute_capability()?);
-    named(call, device, if device >= 90 { "a" } else { "" })
+pub(super) fn of_device(context: &Context) -> Result<Target> {
+    Ok(Target::machine_code(number(context.device().compute_capability()?)).with_all_features())
 }
 
 /// [`of_device`], or else the newest of the GPU's generation that NVRTC knows.
 #[track_caller]
 pub(super) fn for_nvrtc(call: &'static str, nvrtc: &Compiler, context: &Context) -> Result<Target> {
-    let (own, known) = (of_device(call, context)?, known()?);
+    let (own, known) = (of_device(context)?, known()?);
     let device = number(own.compute_capability());
     if known.contains(&device) {
         return Ok(own);
     }
     let is_runnable = |older: &Target| older.links_into(own);
-    match known.iter().filter_map(|number| named(call, *number, "").ok()).filter(is_runnable).max()
-    {
+    match known.iter().copied().map(Target::machine_code).filter(is_runnable).max() {
         Some(older) => Ok(older),
         None => {
             let subject = format!("device {} (sm_{device})", context.device().ordinal());
@@ -47,14 +44,6 @@ pub(super) fn require_known(call: &'static str, nvrtc: &Compiler, target: Target
         return Ok(());
     }
     Err(unknown(call, nvrtc, &known, wanted, &target.to_string()))
-}
-
-#[track_caller]
-fn named(call: &'static str, number: u32, suffix: &str) -> Result<Target> {
-    match format!("sm_{number}{suffix}").parse() {
-        Ok(target) => Ok(target),
-        Err(error) => refuse!(Unsupported, call, "{error}"),
-    }
 }
 
 #[track_caller]

@@ -1,6 +1,5 @@
 //! Reads an image and checks that the driver can take it, for modules and libraries alike.
 
-use std::ffi::c_void;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -18,6 +17,12 @@ pub(super) fn read(call: &'static str, path: &Path) -> Result<Vec<u8>> {
         Ok(_) => Ok(bytes),
         Err(error) => refuse!(Io, call, "can't read {}: {error}", path.display()),
     }
+}
+
+#[cfg(feature = "image")]
+#[track_caller]
+pub(super) fn driver_lists_kernels() -> Result<bool> {
+    Ok(crate::driver_version()? >= 12040)
 }
 
 /// An image that has passed the checks of this build.
@@ -44,12 +49,12 @@ impl<'a> Checked<'a> {
     /// The kernels' names, if the driver is too old to list them.
     #[track_caller]
     pub(super) fn names(&self) -> Result<Option<Vec<String>>> {
-        Ok((crate::driver_version()? < 12040).then(|| self.0.kernel_names()))
+        Ok((!driver_lists_kernels()?).then(|| self.0.kernel_names()))
     }
 
-    /// Lends `load` the image, aligned, with every offset inside it and a NUL after any text.
-    pub(super) fn lend<T>(&self, load: impl FnOnce(*const c_void) -> T) -> T {
-        load(self.0.loadable().as_ptr())
+    /// The image, aligned, with every offset inside it and a NUL after any text.
+    pub(super) fn loadable(&self) -> crate::image::Loadable<'a> {
+        self.0.loadable()
     }
 }
 
@@ -76,10 +81,10 @@ impl<'a> Checked<'a> {
         Ok(None)
     }
 
-    /// Lends `load` the image, aligned, and with a NUL after it.
-    pub(super) fn lend<T>(&self, load: impl FnOnce(*const c_void) -> T) -> T {
+    /// The image, aligned, and with a NUL after it.
+    pub(super) fn loadable(&self) -> Vec<u64> {
         let mut aligned = vec![0u64; self.0.len() / 8 + 1];
         bytemuck::cast_slice_mut(&mut aligned)[..self.0.len()].copy_from_slice(self.0);
-        load(aligned.as_ptr().cast())
+        aligned
     }
 }

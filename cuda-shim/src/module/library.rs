@@ -118,14 +118,16 @@ impl Library {
         let (names, log, mut raw) = (image.names()?, Log::for_image(bytes), ptr::null_mut());
         let (mut options, mut values) = options.for_driver(LOAD, &log)?;
         let _relaxed = Relaxed::new()?;
+        let loadable = image.loadable();
         // SAFETY: the caller's promise and the checks cover the image, which the driver copies. Each
         // option has its value, and the log is kept below.
-        let status = image.lend(|image| unsafe {
+        let status = unsafe {
+            let image = loadable.as_ptr().cast();
             let (count, options, values) =
                 (options.len() as u32, options.as_mut_ptr(), values.as_mut_ptr());
             let (no_options, no_values) = (ptr::null_mut(), ptr::null_mut());
             cuLibraryLoadData(&mut raw, image, options, values, count, no_options, no_values, 0)
-        });
+        };
         status.check(LOAD).map_err(|error| log.explain(error))?;
         let loaded = Loaded { raw, is_owned: AtomicBool::new(true), log: Some(log.clone()) };
 

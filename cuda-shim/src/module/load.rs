@@ -1,5 +1,6 @@
 //! Loads an image into one context.
 
+use std::ffi::c_void;
 use std::path::Path;
 use std::ptr;
 
@@ -69,24 +70,70 @@ impl Module {
             .map_err(|error| error.about(path.display()))
     }
 
+    /// [`Self::load`], which reads a cubin only to explain why the driver refused it.
+    ///
+    /// # Safety
+    /// The image is a compiler's whole output.
+    #[cfg(feature = "jit")]
+    #[track_caller]
+    pub(crate) unsafe fn load_whole(context: &Context, bytes: &[u8]) -> Result<Self> {
+        let is_loadable =
+            bytes.starts_with(b"\x7fELF") && bytes.as_ptr().cast::<u64>().is_aligned();
+        if !is_loadable || !checked::driver_lists_kernels()? {
+            // SAFETY: the caller's promise.
+            return unsafe { Self::load(context, bytes) };
+        }
+        let log = Log::for_image(bytes);
+        // SAFETY: the caller's promise, and the cubin is aligned.
+        let loaded =
+            unsafe { Self::load_raw(context, bytes.as_ptr().cast(), LoadOptions::new(), &log) };
+        if loaded.is_err() {
+            Self::check(context, bytes)?;
+        }
+        loaded
+    }
+
     /// # Safety
     /// As [`Self::load`].
     #[track_caller]
     unsafe fn load_bytes(context: &Context, bytes: &[u8], options: LoadOptions) -> Result<Self> {
+        let (image, log) = (Self::check(context, bytes)?, Log::for_image(bytes));
+        let names = image.names()?;
+        // SAFETY: the caller's promise and the checks cover the image.
+        Ok(Self {
+            names,
+            ..unsafe { Self::load_raw(context, image.loadable().as_ptr().cast(), options, &log) }?
+        })
+    }
+
+    #[track_caller]
+    fn check<'a>(context: &Context, bytes: &'a [u8]) -> Result<Checked<'a>> {
         let image = Checked::new(CALL, bytes)?;
-        if let Some(mismatch) = image.mismatch(context.device())? {
-            refuse!(ImageMismatch, CALL, "{mismatch}");
+        match image.mismatch(context.device())? {
+            Some(mismatch) => refuse!(ImageMismatch, CALL, "{mismatch}"),
+            None => Ok(image),
         }
-        let (names, log, mut raw) = (image.names()?, Log::for_image(bytes), ptr::null_mut());
-        let (mut options, mut values) = options.for_driver(CALL, &log)?;
-        let _scope = context.enter_to_allocate(CALL)?;
-        // SAFETY: the caller's promise and the checks cover the image, and each option has its value.
-        let status = image.lend(|image| unsafe {
-            let count = options.len() as u32;
+    }
+
+    /// # Safety
+    /// `image` is whole, valid and aligned, with a NUL after any text.
+    #[track_caller]
+    unsafe fn load_raw(
+        context: &Context,
+        image: *const c_void,
+        options: LoadOptions,
+        log: &Log,
+    ) -> Result<Self> {
+        let ((mut options, mut values), mut raw) =
+            (options.for_driver(CALL, log)?, ptr::null_mut());
+        let (_scope, count) = (context.enter_to_allocate(CALL)?, options.len() as u32);
+        // SAFETY: the caller's promise covers the image, and each option has its value.
+        unsafe {
             cuModuleLoadDataEx(&mut raw, image, count, options.as_mut_ptr(), values.as_mut_ptr())
-        });
-        status.check(CALL).map_err(|error| log.explain(error))?;
+        }
+        .check(CALL)
+        .map_err(|error| log.explain(error))?;
         // SAFETY: the new module is ours alone.
-        Ok(Self { names, ..unsafe { Self::from_raw(context, raw) } })
+        Ok(unsafe { Self::from_raw(context, raw) })
     }
 }

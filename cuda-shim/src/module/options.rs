@@ -91,8 +91,9 @@ impl LoadOptions {
             driver::require_driver(12040, call, "setting launch bounds at load")?;
         }
         let unless_zero = |value: u32| (value != 0).then_some(value);
-        let mut options = vec![CU_JIT_ERROR_LOG_BUFFER];
-        let mut values = vec![log.0.as_ptr().cast_mut().cast()];
+        let (mut options, mut values) = (Vec::with_capacity(16), Vec::with_capacity(16));
+        options.push(CU_JIT_ERROR_LOG_BUFFER);
+        values.push(log.0.as_ptr().cast_mut().cast());
         for (option, value) in [
             (CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, Some(log.0.len() as u32 - 1)),
             (CU_JIT_OPTIMIZATION_LEVEL, self.optimization_level),

@@ -4,22 +4,21 @@
 //! They are read after NVRTC has read them. That gives the same bytes only if they have not changed
 //! since the compile began, so a newer one keeps the result out of the cache.
 
-use std::collections::{HashMap, HashSet};
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::{env, fs};
 
 use tempfile::NamedTempFile;
 
 use super::Slot;
-use super::files::{self, Found, Stamp, State};
+use super::files::{self, Found, Stamp, State, changed, unreadable};
 use super::preprocessor::{self, Tested};
+use super::route::Routes;
 use crate::jit::includes::{Includes, SearchPath};
 use crate::jit::nvrtc::Request;
 use crate::jit::text::bytes_of;
-
-/// More links in a row than the system follows.
-const LONGEST_CHAIN: u32 = 64;
 
 pub(in crate::jit) struct Dependencies {
     /// Where NVRTC lists the headers.
@@ -27,31 +26,38 @@ pub(in crate::jit) struct Dependencies {
     /// When the compile began, by the file system's own clock.
     start: Stamp,
     current_folder: Option<PathBuf>,
-    /// Whether something is at each path that has been looked at.
-    exists: HashMap<OsString, bool>,
+    routes: Routes,
     recorded: HashSet<OsString>,
     found: Vec<Found>,
     tested: HashSet<Tested>,
 }
 
-fn changed(path: &Path) -> String {
-    format!("{} changed during the compile, or just before it", path.display())
-}
-
-fn unreadable(path: &Path) -> impl Fn(std::io::Error) -> String {
-    move |error| format!("can't read {}: {error}", path.display())
+/// Windows takes `a/../b` for `b` whether or not there is an `a`.
+fn as_resolved(path: &Path) -> Cow<'_, Path> {
+    if !cfg!(windows) {
+        return path.into();
+    }
+    let mut resolved = PathBuf::new();
+    for part in path.components() {
+        match (part, resolved.file_name()) {
+            (Component::ParentDir, Some(_)) => _ = resolved.pop(),
+            _ => resolved.push(part),
+        }
+    }
+    resolved.into()
 }
 
 impl Dependencies {
     /// Call this before the compile begins.
-    pub fn watch(slot: &Slot) -> Result<Self, String> {
+    pub fn watch(slot: &Slot, search: &SearchPath) -> Result<Self, String> {
         let complain = |error| slot.folder.complaint(&error);
         let list = slot.folder.temporary().map_err(complain)?;
+        let start = Stamp::of(list.path(), &list.as_file().metadata().map_err(complain)?);
         Ok(Self {
-            start: Stamp::of(&list.as_file().metadata().map_err(complain)?),
+            start,
             list,
             current_folder: env::current_dir().ok(),
-            exists: HashMap::new(),
+            routes: Routes::watch(start, search.of_source.iter().chain(&search.folders)),
             recorded: HashSet::new(),
             found: Vec::new(),
             tested: HashSet::new(),
@@ -116,12 +122,11 @@ impl Dependencies {
         for Tested { name, is_quoted } in std::mem::take(&mut self.tested) {
             for folder in if is_quoted { &everywhere } else { &search.folders } {
                 // Nothing else would show that a header was there for the test, and has gone.
-                if let Some(gap) = self.record(&folder.join(&name))? {
-                    let parent = Path::new(".").join(gap.parent().unwrap_or(&gap));
-                    let about = files::look(&parent).map_err(unreadable(&parent))?;
-                    if about.is_some_and(|about| !Stamp::of(&about).is_before(self.start)) {
-                        return Err(changed(&parent));
-                    }
+                if let Some(gap) = self.record(&folder.join(&name))?
+                    && let Some(folder) = self.routes.may_have_lost(&gap)?
+                {
+                    let cause = changed(&folder);
+                    return Err(format!("{cause}, and __has_include looked for {name:?} there"));
                 }
             }
         }
@@ -131,7 +136,8 @@ impl Dependencies {
     /// Notes what is at `path`. If nothing is, it notes and gives the first missing part, which
     /// stands for every path beneath it. That keeps a hit to about one lookup for each header.
     fn record(&mut self, path: &Path) -> Result<Option<PathBuf>, String> {
-        let gap = self.first_gap(path, 0)?;
+        let path = &*as_resolved(path);
+        let gap = self.routes.first_gap(path)?;
         let path = gap.as_deref().unwrap_or(path);
         if self.recorded.insert(path.into()) {
             let state = if gap.is_some() { State::Missing } else { self.state_of(path)? };
@@ -154,35 +160,5 @@ impl Dependencies {
         }
         self.scan(&path.to_string_lossy(), &text)?;
         Ok(State::File { hash, stamp })
-    }
-
-    /// It fails if the way to `path` is new: an old file can be swapped for another by moving a
-    /// folder or a link.
-    fn first_gap(&mut self, path: &Path, links: u32) -> Result<Option<PathBuf>, String> {
-        if self.exists.get(path.as_os_str()) == Some(&true) {
-            return Ok(None);
-        }
-        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-        if let Some(parent) = parent
-            && let Some(gap) = self.first_gap(parent, links)?
-        {
-            return Ok(Some(gap));
-        }
-        if !self.exists.contains_key(path.as_os_str()) {
-            let exists = files::look(path).map_err(unreadable(path))?.is_some();
-            if exists {
-                let about = fs::symlink_metadata(path).map_err(unreadable(path))?;
-                let stamp = Stamp::of(&about);
-                if !stamp.is_before(self.start) && (about.is_symlink() || stamp.was_moved()) {
-                    return Err(changed(path));
-                }
-                if about.is_symlink() && links < LONGEST_CHAIN {
-                    let target = fs::read_link(path).map_err(unreadable(path))?;
-                    self.first_gap(&parent.unwrap_or(Path::new("")).join(target), links + 1)?;
-                }
-            }
-            self.exists.insert(path.into(), exists);
-        }
-        Ok((!self.exists[path.as_os_str()]).then(|| path.into()))
     }
 }

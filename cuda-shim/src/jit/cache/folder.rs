@@ -1,6 +1,7 @@
 //! The cache's folder, which only its user can read or write.
 
-use std::fs::{DirBuilder, File, Metadata, OpenOptions};
+use std::fmt::Write;
+use std::fs::{DirBuilder, Metadata, OpenOptions};
 use std::io::{self, Read};
 #[cfg(unix)]
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
@@ -46,17 +47,26 @@ impl Folder {
     }
 
     pub fn entry(&self, key: &Hash) -> PathBuf {
-        self.0.join(format!("{:x}{ENTRY}", Output::<Sha256>::from(*key)))
+        // A hit takes microseconds, and growing the path piece by piece would show in that.
+        let mut path = PathBuf::with_capacity(self.0.as_os_str().len() + 80);
+        path.extend([self.path(), "".as_ref()]);
+        _ = write!(path.as_mut_os_string(), "{:x}{ENTRY}", Output::<Sha256>::from(*key));
+        path
     }
 
-    /// The open entry, its bytes and its time, unless someone else could have written it.
-    pub fn read(&self, key: &Hash) -> Option<(File, Vec<u8>, SystemTime)> {
-        let mut file = options().read(true).open(self.entry(key)).ok()?;
+    /// The entry's bytes and its time, unless someone else could have written it.
+    pub fn read(&self, key: &Hash) -> Option<(Vec<u8>, SystemTime)> {
+        let file = options().read(true).open(self.entry(key)).ok()?;
         let about = file.metadata().ok().filter(|it| it.is_file() && is_private(it))?;
         let (mut bytes, len) = (Vec::new(), usize::try_from(about.len()).ok()?);
         bytes.try_reserve_exact(len).ok()?;
-        (&mut file).take(about.len()).read_to_end(&mut bytes).ok()?;
-        Some((file, bytes, about.modified().ok()?))
+        file.take(about.len()).read_to_end(&mut bytes).ok()?;
+        Some((bytes, about.modified().ok()?))
+    }
+
+    /// Sets the entry's time. Windows refuses that to a file that is open only for reading.
+    pub fn touch(&self, key: &Hash, now: SystemTime) -> io::Result<()> {
+        options().write(true).open(self.entry(key))?.set_modified(now)
     }
 
     /// A new file, which is removed when it is dropped. It makes the folder if need be.

@@ -7,9 +7,12 @@
 mod bound;
 mod dependencies;
 mod entry;
+#[cfg(windows)]
+mod file_info;
 mod files;
 mod folder;
 mod preprocessor;
+mod route;
 
 use std::env;
 use std::io::Write;
@@ -139,7 +142,7 @@ pub(super) struct Slot {
 
 impl Slot {
     pub fn get(&self) -> Option<Product> {
-        let (file, bytes, modified) = self.folder.read(&self.key)?;
+        let (bytes, modified) = self.folder.read(&self.key)?;
         let (product, mut found) = entry::decode(bytes, &self.key)?;
         let now = SystemTime::now();
         // A folder that can't be written still gives hits.
@@ -147,7 +150,7 @@ impl Slot {
             Verdict::Changed => return None,
             Verdict::Restamped => _ = self.put(&product, found),
             Verdict::Same if now.duration_since(modified).is_ok_and(|age| age < TOUCH_AFTER) => {}
-            Verdict::Same => _ = file.set_modified(now),
+            Verdict::Same => _ = self.folder.touch(&self.key, now),
         }
         Some(product)
     }
