@@ -48,7 +48,7 @@ impl WithoutGpu {
 pub fn open(without_gpu: WithoutGpu) -> Result<(Machine, Context)> {
     let first = || Device::get(0)?.primary_context();
     let restarted = env::var(RESTARTED).ok().filter(|_| without_gpu == WithoutGpu::UseFake);
-    let found = restarted.map_or_else(|| first().map_err(|error| error.message().to_owned()), Err);
+    let found = restarted.map_or_else(|| first().map_err(one_line), Err);
     let (context, no_gpu_reason) = match found {
         Ok(_) if without_gpu == WithoutGpu::Fail && driver_is_fake() => {
             bail!(
@@ -82,6 +82,14 @@ pub fn open(without_gpu: WithoutGpu) -> Result<(Machine, Context)> {
         no_gpu_reason,
     };
     Ok((machine, context))
+}
+
+/// A failed search lists every place that it tried, which is left to `doctor`.
+fn one_line(error: cuda_shim::Error) -> String {
+    match Library::Driver.last_error().filter(|search| search.attempts().len() > 1) {
+        Some(search) => format!("{}; `cushim doctor` lists the places tried", search.summary()),
+        None => error.message().to_owned(),
+    }
 }
 
 /// Whether the driver in use is cuda-fake's library, whatever it calls its devices.

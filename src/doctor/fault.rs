@@ -10,6 +10,14 @@ use serde::Serialize;
 
 use super::kernel_module;
 
+const DRIVER_FILE: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+/// How to keep the loader from finding a library.
+const HIDE: &str = if cfg!(windows) {
+    "move it out of the program's folder"
+} else {
+    "take its folder off LD_LIBRARY_PATH"
+};
+
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
@@ -52,7 +60,7 @@ impl Fault {
             format!(
                 "the driver {driver} is cuda-fake, a test double, so no kernel can run on a GPU"
             ),
-            "to use a GPU, unset CUDA_SYS_DRIVER and take the fake's folder off LD_LIBRARY_PATH",
+            format!("to use a GPU, unset CUDA_SYS_DRIVER and {HIDE}"),
         )
     }
 
@@ -64,16 +72,16 @@ impl Fault {
                 "stub_driver",
                 "the only libcuda on offer is the toolkit's stub, which is for linking and can run nothing",
                 if overridden {
-                    "unset CUDA_SYS_DRIVER, or point it at the driver's own libcuda.so.1"
+                    format!("unset CUDA_SYS_DRIVER, or point it at the driver's own {DRIVER_FILE}")
                 } else {
                     "take the `stubs` folder off LD_LIBRARY_PATH and install the NVIDIA driver; \
-                     start a container with `--gpus all`"
+                     start a container with `--gpus all`".into()
                 },
             ),
             _ if overridden => Self::new(
                 "bad_driver_override",
                 "CUDA_SYS_DRIVER names a file that is not a usable driver",
-                "unset it, or point it at the driver's own libcuda.so.1",
+                format!("unset it, or point it at the driver's own {DRIVER_FILE}"),
             ),
             _ => Self::new(
                 "no_driver",
