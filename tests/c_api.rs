@@ -1,11 +1,13 @@
 //! Runs the tests in `tests/c`, each in its own process. `tests/compiled` builds and lists them.
-#![cfg(unix)]
+#![cfg(not(target_env = "msvc"))]
 
 #[path = "runner/allocations.rs"]
 mod allocations;
 mod runner;
 
 use std::ffi::{CString, c_char, c_int};
+use std::fs;
+use std::path::PathBuf;
 use std::sync::{LazyLock, Mutex};
 
 use cuda_fake::{Config, PauseGuard};
@@ -115,6 +117,23 @@ extern "C" fn runner_on_gpu() -> bool {
 extern "C" fn runner_ptx() -> *const c_char {
     static PTX: LazyLock<CString> = LazyLock::new(|| CString::new(cushim::kernels::PTX).unwrap());
     PTX.as_ptr()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn runner_new_folder() -> *const c_char {
+    let folder = tempfile::tempdir().unwrap().keep();
+    CString::new(folder.to_str().unwrap()).unwrap().into_raw()
+}
+
+/// # Safety
+/// `folder` is from `runner_new_folder`, and is not used again.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn runner_remove_cache(folder: *mut c_char) -> c_int {
+    // SAFETY: the caller's promise.
+    let folder = PathBuf::from(unsafe { CString::from_raw(folder) }.into_string().unwrap());
+    let files = fs::read_dir(folder.join("kernels")).unwrap().count();
+    fs::remove_dir_all(folder).unwrap();
+    files as c_int
 }
 
 #[unsafe(no_mangle)]

@@ -1,10 +1,9 @@
 //! Runs the tests in `tests/cpp`, which `tests/compiled` builds and lists, on the fake or a GPU.
-#![cfg(target_os = "linux")]
+#![cfg(not(target_env = "msvc"))]
 
 mod runner;
 
 use std::ffi::{CString, c_char};
-use std::os::unix::process::ExitStatusExt;
 use std::sync::LazyLock;
 
 use cuda_shim_capi as _;
@@ -68,7 +67,18 @@ fn aborts(program: extern "C" fn(), reason: &str) {
         Ok(())
     });
     let Some((status, output)) = ended else { return };
-    assert_eq!(status.signal(), Some(libc::SIGABRT), "{output}");
+    #[cfg(unix)]
+    assert_eq!(
+        std::os::unix::process::ExitStatusExt::signal(&status),
+        Some(libc::SIGABRT),
+        "{output}"
+    );
+    // The older C library exits with 3, and the newer one fails fast.
+    #[cfg(windows)]
+    assert!(
+        matches!(status.code().map(i32::cast_unsigned), Some(3 | 0xc000_0409)),
+        "{status}\n{output}"
+    );
     for part in ["no_exceptions.cpp:", "cushim_device_primary_context", "99", reason] {
         assert!(output.contains(part), "{part:?} is not in {output}");
     }

@@ -1,10 +1,12 @@
 //! The raw driver: virtual memory, and sharing by file descriptor within one process.
 
+#[cfg(unix)]
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use crate::driver_fixture::*;
 
 const GRANULE: usize = 2 << 20;
+#[cfg(unix)]
 const DESCRIPTOR: CUmemAllocationHandleType = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
 fn device() -> CUmemLocation {
@@ -26,6 +28,7 @@ fn map(address: CUdeviceptr, allocation: CUmemGenericAllocationHandle) {
     ok!(cuMemRelease(allocation));
 }
 
+#[cfg(unix)]
 fn exported(export: impl FnOnce(*mut c_void) -> CUresult) -> Result<OwnedFd, CUresult> {
     let mut raw = -1;
     match export((&raw mut raw).cast()) {
@@ -69,6 +72,7 @@ fn mapping_is_found_from_an_address_within_its_reservation() {
 }
 
 #[test]
+#[cfg(unix)]
 fn imported_allocation_has_the_exporters_bytes() {
     with_driver(|_| {
         let export = |allocation| {
@@ -97,6 +101,7 @@ fn imported_allocation_has_the_exporters_bytes() {
 }
 
 #[test]
+#[cfg(unix)]
 fn imported_pool_gives_the_exporters_allocations_and_no_others() {
     with_driver(|Raw { stream, .. }| {
         let (kind, location) = (CU_MEM_ALLOCATION_TYPE_PINNED, device());

@@ -116,6 +116,36 @@ fn thread_ends_cleanly_with_per_thread_buffers_in_its_locals() {
     });
 }
 
+/// By then Windows has told the driver that the thread has ended, so its stream may be a new one.
+#[test]
+#[cfg(windows)]
+fn thread_locals_destructor_waits_for_the_threads_earlier_work_as_another_thread_would() {
+    struct Late(Stream, Buffer<u32>, std::sync::mpsc::Sender<(Vec<u32>, bool)>);
+    impl Drop for Late {
+        fn drop(&mut self) {
+            let mut read = Vec::new();
+            let calls = cuda_fake::trace(|| read = self.1.to_vec(&self.0).unwrap());
+            self.2.send((read, format!("{calls:?}").contains("cuEventSynchronize"))).unwrap();
+        }
+    }
+    thread_local!(static LATE: Cell<Option<Late>> = const { Cell::new(None) });
+    with_gpu(|gpu| {
+        let (stream, (sender, receiver)) =
+            (Stream::per_thread(&gpu.context), std::sync::mpsc::channel());
+        let work = || {
+            let mut buffer = Buffer::from_slice(&stream, &[1, 1])?;
+            stream.fill_on_device(&mut buffer, 7)?;
+            // Sets up the fake's trace first, so that it is still there.
+            cuda_fake::trace(|| ());
+            LATE.set(Some(Late(stream.clone(), buffer, sender)));
+            Ok::<_, Error>(())
+        };
+        thread::scope(|scope| scope.spawn(work).join().unwrap())?;
+        assert_eq!(receiver.recv().unwrap(), (vec![7, 7], true));
+        Ok(())
+    });
+}
+
 #[test]
 fn staged_uploads_keep_their_data_when_the_staging_memory_is_reused() {
     with_gpu(|gpu| {

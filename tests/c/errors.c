@@ -48,11 +48,15 @@ static void set_long_text(void) {
     EXPECT(cushim_error_is_fatal());
 }
 
-/* glibc runs these after the destructors of Rust's and C++'s thread-locals. */
+/* glibc runs these after the destructors of Rust's and C++'s thread-locals, and MinGW before. */
 static void in_teardown(void *ran) {
     HAS(cushim_error_message(), "\xc3\xa9");
     set_long_text();
+#ifdef _WIN32
+    HAS(cushim_error_message(), "\xc3\xa9the end");
+#else
     HAS(cushim_error_message(), "\xc3\xa9 [cut short]");
+#endif
     INVALID("cushim_stream_synchronize: `stream` is null", cushim_stream_synchronize(NULL));
     *(bool *)ran = true;
 }

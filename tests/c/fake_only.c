@@ -192,7 +192,7 @@ TEST_IN(no_virtual_memory, missing_virtual_memory_and_sharing_are_told_beforehan
     FAILS(CUSHIM_ERROR_UNSUPPORTED, "virtual memory", cushim_reservation_create(g.context, 1, &range));
     FAILS(CUSHIM_ERROR_UNSUPPORTED, "virtual memory", cushim_physical_memory_create(g.context, 1, &memory));
     FAILS(CUSHIM_ERROR_UNSUPPORTED, "virtual memory", cushim_growing_buffer_create(g.context, 1, &cache));
-    FAILS(CUSHIM_ERROR_UNSUPPORTED, "sharing memory", cushim_physical_memory_import_fd(g.context, 0, 1, &memory));
+    FAILS(CUSHIM_ERROR_UNSUPPORTED, NO_SHARING("memory"), cushim_physical_memory_import_fd(g.context, 0, 1, &memory));
     FAILS(CUSHIM_ERROR_UNSUPPORTED, "sharing pools", cushim_pool_with_options(g.context, &options, &pool));
     gpu_close(&g);
 }

@@ -1,7 +1,5 @@
 #include "fixture.h"
 
-#include <sys/wait.h>
-
 static void fail(void) {
     fprintf(stderr, "  the latest error: %s\n", cushim_error_message());
     _exit(99);
@@ -131,26 +129,32 @@ void on_thread(void *(*body)(void *), void *data) {
     OK(pthread_join(thread, NULL));
 }
 
+#ifndef _WIN32
 /* A fork of a threaded process can hang in the exit handlers that it inherits. */
 int on_exit(void (*handler)(int, void *), void *data);
 static void leave_now(int status, void *unused) { (void)unused, _exit(status); }
+#endif
 
 int in_child(void (*body)(void *), void *data, char said[1024]) {
-    int ends[2], status;
-    OK(pipe(ends));
-    pid_t child = fork();
+    int ends[2];
+    OK(open_pipe(ends));
+#ifdef _WIN32
+    if (is_second_process()) body(data), _exit(0);
+    const HANDLE child = start_second_process("1", ends[1]);
+#else
+    const pid_t child = fork();
     if (child == 0) {
         dup2(ends[1], STDERR_FILENO);
         on_exit(leave_now, NULL);
         body(data);
         _exit(0);
     }
+#endif
     close(ends[1]);
     size_t length = 0;
     for (ssize_t more; (more = read(ends[0], said + length, 1023 - length)) > 0;) length += (size_t)more;
     said[length] = 0;
     close(ends[0]);
-    EQUAL(waitpid(child, &status, 0), child);
     fputs(said, stderr);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    return exit_status_of(child);
 }

@@ -5,14 +5,15 @@
 #define _POSIX_C_SOURCE 200809L
 #include <cuda_shim.h>
 #include <pthread.h>
-#include <string.h>
-#include <unistd.h>
+
+#include "system.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* The build script finds these at the start of a line. `process` is one of those in c_api.rs. */
+/* The build script finds these at the start of a line. `process` is one of those in c_api.rs.
+ * It leaves out, on Windows, those between `#ifndef _WIN32` and the next `#endif`. */
 #define TEST(name) void name(void)
 #define TEST_IN(process, name) void name(void)
 
@@ -67,12 +68,15 @@ void let_go(const gpu *g, cushim_buffer *held);
 struct CUctx_st *current_context(void);
 void on_thread(void *(*body)(void *), void *data);
 
-/* Runs `body` in a forked child, and gives its exit status and, in `said`, its stderr. */
+/* Runs `body` in a child, and gives its exit status and, in `said`, its stderr. Where there is no
+ * fork, the child runs the test again as far as this call. */
 int in_child(void (*body)(void *), void *data, char said[1024]);
 
 /* The runner's, in c_api.rs. */
 bool runner_on_gpu(void);
 const char *runner_ptx(void);
+const char *runner_new_folder(void);
+int runner_remove_cache(const char *folder); /* gives how many files it had */
 void runner_pause_fake(bool paused);
 size_t runner_cost(void (*call)(int), int which, size_t *allocations); /* gives the driver calls */
 

@@ -62,13 +62,13 @@ TEST(graph_is_written_as_dot) {
     gpu g = gpu_open(0);
     cushim_buffer *data = number(&g, 0);
     cushim_graph *graph = capture_adds(&g, data, 1, 1, NULL);
-    char path[] = "/tmp/cushim-test-XXXXXX", text[64] = "";
-    OK(close(mkstemp(path)));
+    char path[PATH_SIZE], text[64] = "";
+    EXPECT(write_temporary_file(path, ""));
     OK(cushim_graph_write_dot(graph, path));
-    FILE *file = fopen(path, "r");
+    FILE *file = open_file(path, false);
     EXPECT(fread(text, 1, sizeof text - 1, file));
     HAS(text, "digraph");
-    OK(fclose(file) | unlink(path));
+    OK(fclose(file) | remove_file(path));
     OK(cushim_graph_destroy(graph) | cushim_buffer_destroy(data));
     gpu_close(&g);
 }

@@ -1,25 +1,16 @@
 /* Compiling and linking. tests/jit/results.rs explains the numbers. */
 #include "fixture.h"
 
-#include <dirent.h>
-#include <stdlib.h>
-
-static char cache[] = "/tmp/cushim-test-XXXXXX";
+static const char *cache;
 
 static gpu open_with_cache(void) {
-    EXPECT(mkdtemp(cache));
+    cache = runner_new_folder();
     return gpu_open(0);
 }
 
 /* Gives how many files the cache had. */
 static int close_with_cache(gpu *g) {
-    char path[sizeof cache + 8];
-    int files = 0;
-    snprintf(path, sizeof path, "%s/kernels", cache);
-    DIR *folder = opendir(path);
-    EXPECT(folder);
-    for (struct dirent *file; (file = readdir(folder));) files += !unlinkat(dirfd(folder), file->d_name, 0);
-    EQUAL(closedir(folder) | rmdir(path) | rmdir(cache), 0);
+    const int files = runner_remove_cache(cache);
     gpu_close(g);
     return files;
 }
@@ -152,7 +143,7 @@ TEST_IN(with_compilers, tensor_map_kernel_is_right_cold_and_cached) {
 TEST_IN(with_compilers, one_call_gives_a_module_or_the_log) {
     gpu g = open_with_cache();
     cushim_module *module;
-    EQUAL(setenv("CUSHIM_CACHE_DIR", cache, 1), 0);
+    EQUAL(set_variable("CUSHIM_CACHE_DIR", cache), 0);
     FAILS(CUSHIM_ERROR_NVRTC, "kernel.cu(2): error", cushim_jit_load(g.context, "\nnonsense", &module));
     OK(cushim_jit_load(g.context, "#include \"kernels/jit/step.cu\"\n#include \"kernels/jit/apply.cu\"", &module));
     EQUAL(applied(&g, module), 43);

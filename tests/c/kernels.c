@@ -45,21 +45,25 @@ TEST(bad_images_are_refused_at_load_with_the_cause) {
     FAILS(CUSHIM_ERROR_BAD_IMAGE, "empty", cushim_module_load(g.context, NULL, 0, &module));
     FAILS(CUSHIM_ERROR_BAD_IMAGE, "C++", cushim_module_load(g.context, source, sizeof source, &module));
     FAILS(CUSHIM_ERROR_IMAGE_MISMATCH, "-gencode", cushim_module_load(g.context, future, sizeof future, &module));
+    FAILS(CUSHIM_ERROR_IO, "can't read no/such", cushim_module_load_file(g.context, "no/such.ptx", &module));
+#ifdef _WIN32
+    INVALID("not UTF-8", cushim_module_load_file(g.context, "no/such\xff.ptx", &module));
+#else
     FAILS(CUSHIM_ERROR_IO, "can't read no/such", cushim_module_load_file(g.context, "no/such\xff.ptx", &module));
+#endif
     gpu_close(&g);
 }
 
 TEST(module_from_a_file_gives_its_kernels_and_variables) {
     static const char ptx[] = HEAD("sm_52") ".visible .global .u32 counter = 41;\n.visible .entry idle() { ret; }\n";
-    char path[] = "/tmp/cushim-test-XXXXXX";
-    int file = mkstemp(path);
-    EQUAL(write(file, ptx, sizeof ptx - 1), sizeof ptx - 1);
+    char path[PATH_SIZE];
+    EXPECT(write_temporary_file(path, ptx));
     gpu g = gpu_open(0);
     cushim_module *module;
     cushim_names *names;
     cushim_buffer *counter;
     OK(cushim_module_load_file(g.context, path, &module));
-    OK(close(file) | unlink(path));
+    OK(remove_file(path));
     OK(cushim_module_kernel_names(module, &names));
     EXPECT(cushim_names_len(names) == 1 && lists(names, "idle"));
     FAILS(CUSHIM_ERROR_SIGNATURE, "has 4 bytes, and 8", cushim_module_global(module, "counter", 8, &counter));

@@ -65,9 +65,8 @@ TEST(every_way_of_loading_takes_options) {
     gpu g = gpu_open(0);
     const char *ptx = runner_ptx();
     size_t size = strlen(ptx);
-    char path[] = "/tmp/cushim-test-XXXXXX";
-    int file = mkstemp(path);
-    EQUAL(write(file, ptx, size), size);
+    char path[PATH_SIZE];
+    EXPECT(write_temporary_file(path, ptx));
     cushim_load_options options = CUSHIM_INIT(cushim_load_options);
     cushim_module *modules[2];
     cushim_library *libraries[3];
@@ -82,7 +81,7 @@ TEST(every_way_of_loading_takes_options) {
         FAILS(status, words, cushim_library_load_file_with(path, &options, &libraries[1]));
     }
     OK(cushim_library_load_file(path, &libraries[2]));
-    OK(close(file) | unlink(path));
+    OK(remove_file(path));
     for (size_t i = 0; i < LENGTH(modules); i++) {
         OK(cushim_module_kernel_untyped(modules[i], "add", &add));
         EQUAL(sum(&g, add), 42);

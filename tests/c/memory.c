@@ -1,7 +1,7 @@
 /* Kinds of memory, pools and pointers. */
 #include "fixture.h"
 
-enum { KINDS = 7, SIZE = 64 };
+enum { KINDS = 7, BYTES = 64 };
 static const struct { int kind, allocator; } expected[KINDS] = {
     {CUSHIM_MEMORY_DEVICE, CUSHIM_ALLOCATOR_DEVICE},     {CUSHIM_MEMORY_DEVICE, CUSHIM_ALLOCATOR_POOL},
     {CUSHIM_MEMORY_PINNED, CUSHIM_ALLOCATOR_PINNED},     {CUSHIM_MEMORY_PINNED, CUSHIM_ALLOCATOR_PINNED},
@@ -24,17 +24,17 @@ static void every_kind(const gpu *g, size_t size, void *host, cushim_buffer *out
 TEST(each_kind_knows_where_it_is_and_so_does_its_pointer) {
     gpu g = gpu_open(0);
     cushim_buffer *buffers[KINDS];
-    static char host[SIZE];
-    every_kind(&g, SIZE, host, buffers);
+    static char host[BYTES];
+    every_kind(&g, BYTES, host, buffers);
     OK(cushim_stream_synchronize(g.stream));
     for (int i = 0; i < KINDS; i++) {
         cushim_location location = cushim_buffer_location(buffers[i]);
         char *data = cushim_buffer_host_data(buffers[i]), *start = cushim_buffer_ptr(buffers[i]);
         EXPECT(location.kind == expected[i].kind && location.device == 0);
         EQUAL(cushim_buffer_allocator(buffers[i]), expected[i].allocator);
-        EQUAL(cushim_buffer_len(buffers[i]), SIZE);
+        EQUAL(cushim_buffer_len(buffers[i]), BYTES);
         EQUAL(data == NULL, location.kind == CUSHIM_MEMORY_DEVICE);
-        if (data) EQUAL(data[SIZE - 1], 0);
+        if (data) EQUAL(data[BYTES - 1], 0);
         else HAS(cushim_error_message(), "the CPU can't reach device memory");
 
         cushim_pointer_info info = CUSHIM_INIT(cushim_pointer_info);
@@ -42,7 +42,7 @@ TEST(each_kind_knows_where_it_is_and_so_does_its_pointer) {
         bool reachable;
         OK(cushim_pointer_info_of(start + 8, &info));
         EXPECT(info.location.kind == location.kind && info.location.device == 0);
-        EXPECT(info.base == start && info.size == SIZE && info.device_ptr == start + 8);
+        EXPECT(info.base == start && info.size == BYTES && info.device_ptr == start + 8);
         EXPECT(info.host_ptr == (data ? data + 8 : NULL) && info.is_host_accessible == !!data);
         OK(cushim_pointer_info_is_accessible_from(&info, 0, &reachable));
         OK(cushim_pointer_info_primary_context(&info, &context));
@@ -66,8 +66,8 @@ TEST(every_pair_of_kinds_copies) {
     gpu g = gpu_open(0);
     cushim_buffer *from[KINDS], *to[KINDS];
     static char host[2][4096];
-    every_kind(&g, SIZE, host[0], from);
-    every_kind(&g, SIZE, host[1], to);
+    every_kind(&g, BYTES, host[0], from);
+    every_kind(&g, BYTES, host[1], to);
     for (uint32_t pair = 0; pair < KINDS * KINDS; pair++) {
         const cushim_buffer *a = from[pair / KINDS], *b = to[pair % KINDS];
         char *at_a = cushim_buffer_ptr(a), *at_b = cushim_buffer_ptr(b);

@@ -121,7 +121,7 @@ TEST(host_function_runs_in_order_at_every_launch_and_is_then_released) {
     cushim_graph_exec *exec;
     OK(cushim_buffer_mapped(g.context, 4, &mapped));
     doubler d = {&g, cushim_buffer_host_data(mapped), 0, {0, 0}};
-    OK(pipe(d.ends));
+    OK(open_pipe(d.ends));
     OK(add_on(&g, g.stream, mapped, 1));
     OK(cushim_stream_add_host_function(g.stream, double_it, NULL, &d));
     OK(cushim_stream_add_host_function(g.stream, double_it, tell_runs, &d));
@@ -160,7 +160,7 @@ TEST(refused_host_function_is_neither_run_nor_released) {
 TEST_IN(faulting, host_function_after_a_fault_is_released_and_not_run) {
     gpu g = gpu_open(0);
     doubler d = {&g, NULL, 0, {0, 0}};
-    OK(pipe(d.ends));
+    OK(open_pipe(d.ends));
     OK(delay(&g, g.stream, 50));
     OK(fault(&g));
     OK(cushim_stream_add_host_function(g.stream, never, tell_runs, &d));

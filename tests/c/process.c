@@ -1,7 +1,6 @@
 /* Reset, fork and faults. */
 #include "fixture.h"
-
-#include <sys/wait.h>
+#include "two_processes.h"
 
 TEST(objects_from_before_a_reset_are_refused_and_destroyed_harmlessly) {
     gpu old = gpu_open(0);
@@ -25,6 +24,7 @@ TEST(objects_from_before_a_reset_are_refused_and_destroyed_harmlessly) {
     gpu_close(&g);
 }
 
+#ifndef _WIN32
 static void use_inherited(void *argument) {
     gpu *g = argument;
     bool done;
@@ -57,6 +57,7 @@ TEST(only_a_child_forked_after_initialising_is_refused) {
     compute(NULL);
     gpu_close(&g);
 }
+#endif
 
 static void pass_on(int status, void *pipe_end) {
     if (status) HAS(cushim_error_message(), "cushim_stream_add_callback");
@@ -66,7 +67,7 @@ static void pass_on(int status, void *pipe_end) {
 TEST_IN(faulting, fault_is_fatal_and_reaches_callbacks) {
     gpu g = gpu_open(0);
     int ends[2], status;
-    OK(pipe(ends));
+    OK(open_pipe(ends));
     OK(delay(&g, g.stream, 50));
     OK(fault(&g));
     OK(cushim_stream_add_callback(g.stream, pass_on, &ends[1]));
@@ -88,11 +89,11 @@ TEST_IN(strict, strict_mode_reports_a_fault_at_its_launch) {
 
 typedef struct handles { cushim_ipc_memory memory; cushim_ipc_event event; } handles;
 
-static void import(int from_parent) {
+static int import(void) {
     handles shared;
     cushim_buffer *data;
     cushim_event *event;
-    EQUAL(read(from_parent, &shared, sizeof shared), sizeof shared);
+    EQUAL(read(other_process, &shared, sizeof shared), sizeof shared);
     gpu g = gpu_open(0);
     OK(cushim_buffer_open_ipc(g.context, &shared.memory, &data));
     OK(cushim_event_open_ipc(g.context, &shared.event, &event));
@@ -102,13 +103,10 @@ static void import(int from_parent) {
     EQUAL(first(&g, data), 111);
     OK(cushim_buffer_destroy(data) | cushim_event_destroy(event));
     gpu_close(&g);
+    return 0;
 }
 
-TEST(another_process_works_on_shared_memory_after_a_shared_event) {
-    int ends[2], status;
-    OK(pipe(ends));
-    pid_t child = fork();
-    if (child == 0) close(ends[1]), import(ends[0]), _exit(0);
+static int export(void) {
     gpu g = gpu_open(0);
     cushim_buffer *data = number(&g, 1);
     cushim_event_options options = CUSHIM_INIT(cushim_event_options);
@@ -120,11 +118,15 @@ TEST(another_process_works_on_shared_memory_after_a_shared_event) {
     OK(cushim_event_record(event, g.stream));
     OK(cushim_buffer_export_ipc(data, &shared.memory));
     OK(cushim_event_export_ipc(event, &shared.event));
-    EQUAL(write(ends[1], &shared, sizeof shared), sizeof shared);
+    EQUAL(write(other_process, &shared, sizeof shared), sizeof shared);
     OK(cushim_stream_synchronize(g.stream));
-    EQUAL(waitpid(child, &status, 0), child);
-    EQUAL(status, 0);
+    EXPECT(importer_has_finished());
     EQUAL(first(&g, data), 111);
     OK(cushim_buffer_destroy(data) | cushim_event_destroy(event));
     gpu_close(&g);
+    return 0;
+}
+
+TEST(another_process_works_on_shared_memory_after_a_shared_event) {
+    EXPECT(two_processes(export, import));
 }

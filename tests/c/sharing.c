@@ -2,6 +2,7 @@
 #include "fixture.h"
 #include "two_processes.h"
 
+#ifndef _WIN32
 /* Maps all of `memory`, destroys it, and borrows the mapping's first number. */
 static cushim_mapping *map_alone(const gpu *g, cushim_physical_memory *memory, cushim_buffer **number) {
     cushim_reservation *range;
@@ -84,6 +85,22 @@ TEST(descriptor_that_was_not_received_is_refused) {
     cushim_pool *pool;
     INVALID("`fd` is -1", cushim_physical_memory_import_fd(g.context, -1, 1, &memory));
     INVALID("`fd` is -1", cushim_pool_import_fd(g.context, -1, &pool));
+    gpu_close(&g);
+}
+#endif
+
+TEST(descriptors_are_refused_only_where_the_system_has_none) {
+    gpu g = gpu_open(0);
+    cushim_pool *pool;
+    int fd;
+    OK(cushim_pool_with_options(g.context, NULL, &pool));
+#ifdef _WIN32
+    FAILS(CUSHIM_ERROR_UNSUPPORTED, "no file descriptors", cushim_pool_export_fd(pool, &fd));
+#else
+    EXPECT(cushim_pool_export_fd(pool, &fd) > 0);
+    HAS(cushim_error_message(), "shareable option");
+#endif
+    OK(cushim_pool_destroy(pool));
     gpu_close(&g);
 }
 

@@ -2,27 +2,40 @@
 #ifndef TWO_PROCESSES_H
 #define TWO_PROCESSES_H
 
-#include <stdbool.h>
-#include <string.h>
+#include "system.h"
+
+#ifndef _WIN32
 #include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#endif
 
 /* This process's end of the socket. */
 static int other_process = -1;
 
-/* Forks, so no CUDA call may come before it. `exporter` runs in the child, and `importer` here. Gives
+/* No CUDA call may come before it. `exporter` runs in a second process, and `importer` here. Gives
  * whether both gave 0. */
 static inline bool two_processes(int (*exporter)(void), int (*importer)(void)) {
-    int ends[2], status = -1;
+#ifdef _WIN32
+    if (is_second_process()) {
+        other_process = open(getenv("CUSHIM_TEST_SECOND"), O_RDWR | O_BINARY);
+        TerminateProcess(GetCurrentProcess(), (UINT)exporter());
+    }
+    char name[64];
+    snprintf(name, sizeof name, "\\\\.\\pipe\\cushim-test-%d", getpid());
+    const HANDLE end = CreateNamedPipeA(name, PIPE_ACCESS_DUPLEX, PIPE_TYPE_BYTE, 1, 4096, 4096, 0, NULL);
+    const HANDLE child = start_second_process(name, STDERR_FILENO);
+    ConnectNamedPipe(end, NULL);
+    other_process = _open_osfhandle((intptr_t)end, O_BINARY);
+#else
+    int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0) return false;
     const pid_t child = fork();
     other_process = ends[child == 0];
     close(ends[child != 0]);
     if (child == 0) _exit(exporter());
+#endif
     const int failed = importer();
     close(other_process);
-    return waitpid(child, &status, 0) == child && status == 0 && !failed;
+    return exit_status_of(child) == 0 && !failed;
 }
 
 /* Waits until the importer has finished. */
@@ -31,6 +44,7 @@ static inline bool importer_has_finished(void) {
     return read(other_process, &nothing, 1) == 0;
 }
 
+#ifndef _WIN32
 /* A message of some bytes and one file descriptor. */
 struct envelope {
     struct msghdr message;
@@ -72,5 +86,6 @@ static inline int receive_descriptor(void *data, unsigned size) {
         memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&it.message)), sizeof fd);
     return fd;
 }
+#endif
 
 #endif

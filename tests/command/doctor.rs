@@ -80,10 +80,15 @@ fn fake_is_named_and_does_not_pass() {
 }
 
 #[test]
-fn missing_driver_lists_the_places_tried() {
+fn only_the_doctor_lists_the_places_tried_for_a_missing_driver() {
     diagnoses(&Machine::bare(), 1, "bad_driver_override", &["libcuda.so.1", "unset it"]);
     if let Some(machine) = searching(Machine::bare()) {
         diagnoses(&machine, 1, "no_driver", &["/usr/lib/wsl/lib", "install the NVIDIA driver"]);
+        let output = machine.run(&[]);
+        let opening: Vec<_> = output.stdout.lines().take(2).collect();
+        assert!(opening[0].starts_with("No GPU: no usable CUDA driver was found; install"));
+        assert!(opening[0].ends_with("`cushim doctor` lists the places tried"));
+        assert!(opening[1].starts_with("Using cuda-fake"));
     }
 }
 

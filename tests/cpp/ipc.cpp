@@ -26,7 +26,7 @@ void export_and_wait() {
 
 void import_and_add() {
     handles shared{};
-    EXPECT(recv(other_process, &shared, sizeof shared, MSG_WAITALL) == sizeof shared);
+    EXPECT(read(other_process, &shared, sizeof shared) == sizeof shared);
     gpu g;
     ints data = ints::open_ipc(g.context, cushim::ipc_memory_from_driver_bytes(shared.memory));
     auto added = cushim::event::open_ipc(g.context, cushim::ipc_event_from_driver_bytes(shared.event));
@@ -35,6 +35,7 @@ void import_and_add() {
     EXPECT(data.allocator() == cushim::allocator::ipc && g.read(data) == list{111, 112});
 }
 
+#ifndef _WIN32
 cushim::mapping map_alone(cushim::physical_memory_ref memory) {
     return cushim::reservation(memory.context(), memory.size()).map(0, memory, cushim::access::read_write);
 }
@@ -69,6 +70,7 @@ void import_memory_and_pool() {
     g.add.launch(g.stream, {1, 1}, pooled.ptr(), 20, 1);
     g.stream.synchronize();
 }
+#endif
 
 }  // namespace
 
@@ -76,6 +78,7 @@ TEST(another_process_works_on_shared_memory_after_a_shared_event) {
     EXPECT(two_processes([] { return run_test(export_and_wait); }, [] { return run_test(import_and_add); }));
 }
 
+#ifndef _WIN32
 TEST(two_processes_share_physical_memory_and_a_pool) {
     EXPECT(two_processes([] { return run_test(export_memory_and_pool); },
                          [] { return run_test(import_memory_and_pool); }));
@@ -93,6 +96,7 @@ TEST(each_export_gives_a_descriptor_or_a_handle_of_its_own) {
     const cushim_ipc_pool_memory first = one.export_pooled(), second = other.export_pooled();
     EXPECT(std::memcmp(&first, &second, sizeof first) != 0);
 }
+#endif
 
 TEST(ipc_handles_keep_the_drivers_bytes_and_the_range) {
     cushim::ipc_range given{};
@@ -110,7 +114,11 @@ TEST(trapped_export_gives_no_descriptor) {
     cushim::pool pool(g.context);
     cushim::error_trap trap;
     EXPECT(pool.export_fd() == -1);
+#ifdef _WIN32
+    EXPECT(trap.failure() && std::strstr(trap.failure()->message(), "no file descriptors"));
+#else
     EXPECT(trap.failure() && std::strstr(trap.failure()->message(), "shareable option"));
+#endif
 }
 
 TEST(only_device_memory_and_interprocess_events_are_exported) {

@@ -10,11 +10,11 @@ namespace {
 namespace jit = cushim::jit;
 
 struct project : gpu {
-    char cache[24] = "/tmp/cushim-test-XXXXXX";
+    char cache[PATH_SIZE];
 
-    project() { EXPECT(mkdtemp(cache)); }
+    project() { name_temporary_file(cache); }
     project(const project &) = delete;
-    ~project() { std::filesystem::remove_all(cache); }
+    ~project() { std::filesystem::remove_all(std::filesystem::u8path(cache)); }
 
     /// A program that is one of the files in kernels/jit.
     jit::program program(const std::string &file) const {
@@ -106,7 +106,7 @@ TEST(program_takes_options_and_gives_its_log_and_symbols) {
 TEST(source_is_compiled_and_loaded_in_one_call) {
     project p;
     const char *source = "#include \"kernels/jit/step.cu\"\n#include \"kernels/jit/apply.cu\"";
-    EXPECT(setenv("CUSHIM_CACHE_DIR", p.cache, 1) == 0);
+    EXPECT(set_variable("CUSHIM_CACHE_DIR", p.cache) == 0);
     EXPECT(p.applied(jit::load(p.context, source)) == list{1, 4, 43});
     EXPECT(p.applied(jit::program("both.cu", source).load(p.context)) == list{1, 4, 43});
 }

@@ -1,5 +1,7 @@
 // The same API under -fno-exceptions, in one program with files that throw.
+#ifndef _WIN32
 #include <sys/resource.h>
+#endif
 
 #include <thread>
 
@@ -85,8 +87,10 @@ TEST(trapped_failure_inside_a_step_fails_the_step) {
 }
 
 extern "C" void cpp_fail_with_no_trap() {
+#ifndef _WIN32
     const rlimit no_core_file{};
     setrlimit(RLIMIT_CORE, &no_core_file);
+#endif
     static_cast<void>(cushim::device(99).primary_context());
 }
 

@@ -9,6 +9,6 @@ TEST(missing_virtual_memory_and_sharing_are_told_beforehand_and_named) {
     }
     EXPECT_THROWS(CUSHIM_ERROR_UNSUPPORTED, "virtual memory", cushim::reservation(context, 1));
     EXPECT_THROWS(CUSHIM_ERROR_UNSUPPORTED, "virtual memory", cushim::growing_buffer<int>(context, 1));
-    EXPECT_THROWS(CUSHIM_ERROR_UNSUPPORTED, "sharing memory", cushim::physical_memory::import_fd(context, 0, 1));
-    EXPECT_THROWS(CUSHIM_ERROR_UNSUPPORTED, "sharing pools", cushim::pool::import_fd(context, 0));
+    EXPECT_THROWS(CUSHIM_ERROR_UNSUPPORTED, NO_SHARING("memory"), cushim::physical_memory::import_fd(context, 0, 1));
+    EXPECT_THROWS(CUSHIM_ERROR_UNSUPPORTED, NO_SHARING("pools"), cushim::pool::import_fd(context, 0));
 }

@@ -2,14 +2,14 @@
 #ifndef TEST_HPP
 #define TEST_HPP
 
-#include <unistd.h>
-
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <cuda_shim.hpp>
 #include <utility>
 #include <vector>
+
+#include "../c/system.h"
 
 extern "C" const char *cpp_test_ptx();
 
@@ -68,21 +68,18 @@ struct gpu {
 
 /// A file that starts with `text` in it, and is removed at the end of the scope.
 struct temporary_file {
-    char path[24] = "/tmp/cushim-test-XXXXXX";
+    char path[PATH_SIZE];
 
     explicit temporary_file(const char *text) {
-        int file = mkstemp(path);
-        size_t size = std::strlen(text);
-        bool written = write(file, text, size) == static_cast<ssize_t>(size);
-        expect(written && close(file) == 0, "a temporary file", __FILE__, __LINE__);
+        expect(write_temporary_file(path, text), "a temporary file", __FILE__, __LINE__);
     }
     temporary_file(const temporary_file &) = delete;
-    ~temporary_file() { unlink(path); }
+    ~temporary_file() { remove_file(path); }
 
     /// Whether `word` is in the file's first 4 KiB.
     bool holds(const char *word) const {
         char text[4096] = {};
-        FILE *file = std::fopen(path, "r");
+        FILE *file = open_file(path, false);
         if (!file) return false;
         size_t size = std::fread(text, 1, sizeof text - 1, file);
         std::fclose(file);

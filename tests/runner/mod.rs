@@ -13,7 +13,9 @@ use cuda_fake::Test;
 use cuda_shim::Result;
 
 const CHILD: &str = "CUSHIM_TEST_CHILD";
-const HUNG_AFTER: Duration = Duration::from_secs(120);
+/// The longest test takes a minute under QEMU.
+const HUNG_AFTER: Duration =
+    Duration::from_secs(if cfg!(target_arch = "aarch64") { 600 } else { 120 });
 
 /// Held for writing by a test that measures the whole device.
 static DEVICE: RwLock<()> = RwLock::new(());

@@ -16,7 +16,11 @@
 #ifdef _MSC_VER
 #define INLINE static __forceinline
 #else
+#ifdef _MSC_VER
+#define INLINE static __forceinline
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 #endif
 
 enum { THREADS = 32, FAN_WIDTH = 4 };

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::fs;
 use std::path::Path;
 
-use crate::{null_cases, sources, watched};
+use crate::{lines_for_target, null_cases, sources, watched};
 
 /// A compiler for C99, with warnings.
 pub fn compiler() -> cc::Build {
@@ -29,7 +29,7 @@ pub fn compile(out: &Path) -> String {
 /// A module with `$test!(process, name)` for each `TEST(name)` and `TEST_IN(process, name)` in `file`.
 fn module(file: &Path) -> String {
     let mut tests = String::new();
-    for line in fs::read_to_string(file).unwrap().lines() {
+    for line in lines_for_target(file) {
         let inside = |start| line.strip_prefix(start)?.split(')').next();
         if let Some(name) = inside("TEST(") {
             writeln!(tests, "$test!(plain, {name});").unwrap();

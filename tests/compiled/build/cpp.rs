@@ -1,9 +1,8 @@
 //! The tests in `tests/cpp`, for `tests/cpp_api.rs`.
 
 use std::fmt::Write;
-use std::fs;
 
-use crate::{compiler, sources, watched};
+use crate::{compiler, lines_for_target, sources, watched};
 
 /// Compiles each file that has a `TEST(name)`, and gives `$test!(file, name)` for each of those.
 pub fn compile() -> String {
@@ -14,9 +13,9 @@ pub fn compile() -> String {
         build
     });
     for file in sources(&watched("tests/cpp"), "cpp") {
-        let source = fs::read_to_string(&file).unwrap();
-        let name = |line| str::strip_prefix(line, "TEST(")?.split(')').next();
-        let names: Vec<_> = source.lines().filter_map(name).collect();
+        let lines = lines_for_target(&file);
+        let names = lines.iter().filter_map(|line| line.strip_prefix("TEST(")?.split(')').next());
+        let names: Vec<_> = names.collect();
         let stem = file.file_stem().unwrap().display();
         for name in &names {
             writeln!(calls, "$test!({stem}, {name});").unwrap();

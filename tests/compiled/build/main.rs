@@ -16,10 +16,9 @@ fn main() {
     }
     c::compiler().file(watched("tests/exchange/from_c.c")).compile("exchange_suite");
     let mut lists = String::new();
-    if env::var_os("CARGO_CFG_UNIX").is_some() {
+    // They use POSIX threads and descriptors, which MinGW has.
+    if env::var("CARGO_CFG_TARGET_ENV").as_deref() != Ok("msvc") {
         lists += &list_macro("for_each_c_test", &c::compile(&out));
-    }
-    if env::var("CARGO_CFG_TARGET_OS").as_deref() == Ok("linux") {
         lists += &list_macro("for_each_cpp_test", &cpp::compile());
     }
     fs::write(out.join("lists.rs"), lists).expect("OUT_DIR is writable");
@@ -46,6 +45,16 @@ fn sources(folder: &Path, extension: &str) -> Vec<PathBuf> {
     files.retain(|file| file.extension().is_some_and(|it| it == extension));
     files.sort();
     files
+}
+
+/// The lines of `file`. On Windows it leaves out those from `#ifndef _WIN32` to the next `#endif`.
+fn lines_for_target(file: &Path) -> Vec<String> {
+    let (is_windows, mut is_left_out) = (env::var_os("CARGO_CFG_WINDOWS").is_some(), false);
+    let is_kept = |line: &&str| {
+        is_left_out = (is_left_out || is_windows && *line == "#ifndef _WIN32") && *line != "#endif";
+        !is_left_out
+    };
+    fs::read_to_string(file).unwrap().lines().filter(is_kept).map(str::to_owned).collect()
 }
 
 /// The source of a macro that expands to `calls`, in which `$test` is the macro that it is given.

@@ -1,15 +1,13 @@
-//! Fork and exit.
+//! A forked child.
 #![cfg(unix)]
 
-use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
 
 use cuda_shim::*;
 
 use crate::fixture::*;
 use crate::reset::Everything;
-use crate::runner::{self, Process, isolated};
+use crate::runner::{self, isolated};
 
 /// Runs `child` in a fork, and fails if it does.
 fn in_fork(child: impl FnOnce() -> Result<()>) {
@@ -83,32 +81,4 @@ fn asking_for_the_version_leaves_a_child_able_to_use_cuda() {
         });
         Ok(())
     });
-}
-
-#[test]
-fn drops_at_exit_are_silent() {
-    static AT_EXIT: Mutex<Vec<Everything>> = Mutex::new(Vec::new());
-    thread_local!(static IN_THREAD: RefCell<Option<Everything>> = const { RefCell::new(None) });
-    extern "C" fn drop_one() {
-        drop(AT_EXIT.lock().unwrap().pop());
-        print!("dropped;");
-        std::io::Write::flush(&mut std::io::stdout()).unwrap();
-    }
-    let ended = Process::default().output(|| {
-        // SAFETY: the handler is a plain function. This one is older than the driver's own, and so
-        // runs once the driver has shut down.
-        unsafe { libc::atexit(drop_one) };
-        AT_EXIT.lock().unwrap().extend([Everything::new()?, Everything::new()?]);
-        IN_THREAD.set(Some(Everything::new()?));
-        // SAFETY: as above. This one runs before the driver's.
-        unsafe { libc::atexit(drop_one) };
-        println!("exiting");
-        std::process::exit(0)
-    });
-    let (status, output) = ended.unwrap();
-    // The fake would add a report of any leak or misuse.
-    assert!(
-        status.success() && output.ends_with("exiting\ndropped;dropped;"),
-        "{status}\n{output}"
-    );
 }
