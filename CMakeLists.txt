@@ -8,9 +8,8 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version}")
 project(cuda_shim VERSION ${version} LANGUAGES C
   DESCRIPTION "Thin checked wrappers over the CUDA driver, at the driver's own cost")
 
-if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  message(FATAL_ERROR "cuda_shim's CMake build supports Linux, not ${CMAKE_SYSTEM_NAME}; "
-    "build the library with `cargo build --release -p cuda-shim-capi`")
+if(NOT CMAKE_SYSTEM_NAME MATCHES "^(Linux|Windows)$")
+  message(FATAL_ERROR "CUDA runs on Linux and Windows, and this build is for ${CMAKE_SYSTEM_NAME}")
 endif()
 
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)

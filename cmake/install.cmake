@@ -13,8 +13,12 @@ install(TARGETS cuda_shim_headers cuda_shim_shared cuda_shim_static cuda_shim_dr
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE-APACHE LICENSE-MIT TYPE DOC)
 install(PROGRAMS "${CUDA_SHIM_FAKE}" DESTINATION "${fake_dir}")
-file(CREATE_LINK libcuda.so.1 "${PROJECT_BINARY_DIR}/cuda_fake/libcuda.so" SYMBOLIC)
-install(FILES "${PROJECT_BINARY_DIR}/cuda_fake/libcuda.so" DESTINATION "${fake_dir}")
+install(FILES "${CUDA_SHIM_FAKE_LINK}" DESTINATION "${fake_dir}")
+cmake_path(GET CUDA_SHIM_FAKE FILENAME fake_file)
+cmake_path(GET CUDA_SHIM_FAKE_LINK FILENAME fake_link_file)
+if(WIN32)
+  install(FILES ${archives} TYPE LIB)
+endif()
 if(CUDA_SHIM_COMMAND)
   install(PROGRAMS "${command}" TYPE BIN)
 endif()
@@ -31,6 +35,12 @@ install(FILES "${PROJECT_BINARY_DIR}/cuda_shim-config.cmake"
   cmake/fake_test.cmake cmake/fake_test_run.cmake
   DESTINATION "${config_dir}")
 
+# These have GCC's options.
+if(MSVC)
+  return()
+elseif(MINGW)
+  list(TRANSFORM system_libraries PREPEND -l)
+endif()
 file(RELATIVE_PATH pc_include "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
 list(JOIN system_libraries " " pc_system_libraries)
 foreach(name cuda-shim cuda-shim-static cuda-shim-driver)

@@ -13,7 +13,7 @@ target_link_libraries(pipeline PRIVATE cuda_shim::shared)
 
 # The fake runs no PTX, so it runs a host kernel in place of each GPU kernel.
 add_library(host_kernels MODULE "${KERNELS}/host_kernels.c")
-target_link_libraries(host_kernels PRIVATE cuda_shim::headers m)
+target_link_libraries(host_kernels PRIVATE cuda_shim::headers $<$<PLATFORM_ID:Linux>:m>)
 
 enable_testing()
 # Each test fails on a leak, a misuse or a race. A seed orders the work that has no order of its own.
