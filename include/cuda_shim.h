@@ -14,6 +14,7 @@
  * Threads   Any thread may use any object. Through a const pointer, many may at once; that is about
  *           the handle, not a buffer's bytes. Only bind, push and pop change the current context.
  * Work      The shim tracks no GPU work. Keep memory allocated until its work has finished.
+ * Paths     They are any bytes on Unix, and UTF-8 on Windows.
  * Hot       A call marked so is one driver call, with no allocation or lock.
  *
  * Generated from cuda-shim/capi by `cargo xtask generate`; do not edit.
@@ -26,9 +27,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/// The first number of this header's version.
 #define CUSHIM_VERSION_MAJOR 0
-#define CUSHIM_VERSION_MINOR 3
+/// The second number of this header's version.
+#define CUSHIM_VERSION_MINOR 4
+/// The third number of this header's version.
 #define CUSHIM_VERSION_PATCH 0
+/// This header's version as one number. `cushim_version` gives the library's.
 #define CUSHIM_VERSION \
     (CUSHIM_VERSION_MAJOR * 10000 + CUSHIM_VERSION_MINOR * 100 + CUSHIM_VERSION_PATCH)
 
@@ -228,10 +233,11 @@ struct DLManagedTensorVersioned;
 /// Every stream's work may use the memory, as at first.
 #define CUSHIM_ATTACHMENT_GLOBAL 0
 
-/// No stream's may.
+/// No stream's work may use the memory.
 #define CUSHIM_ATTACHMENT_HOST 1
 
-/// This stream's may, until it is destroyed. It can't be the legacy default stream.
+/// Only this stream's work may use the memory, until the stream is destroyed. It can't be the
+/// legacy default stream.
 #define CUSHIM_ATTACHMENT_STREAM 2
 
 /// Text, which the driver compiles while loading.
@@ -279,7 +285,7 @@ struct DLManagedTensorVersioned;
 /// A larger L1 cache, and less shared memory.
 #define CUSHIM_CACHE_CONFIG_PREFER_L1 2
 
-/// As much of each.
+/// As much L1 cache as shared memory.
 #define CUSHIM_CACHE_CONFIG_PREFER_EQUAL 3
 
 /// Any one-byte type, 8-bit floats included.
@@ -345,7 +351,7 @@ struct DLManagedTensorVersioned;
 /// 32-byte pieces are shuffled within 128 bytes. It needs compute capability 10.0.
 #define CUSHIM_SWIZZLE_BYTES128_ATOM32 4
 
-/// The same, and every other row swaps the halves of each 16 bytes.
+/// `CUSHIM_SWIZZLE_BYTES128_ATOM32`, and every other row swaps the halves of each 16 bytes.
 #define CUSHIM_SWIZZLE_BYTES128_ATOM32_FLIP8 5
 
 /// 64-byte pieces are shuffled within 128 bytes. It needs compute capability 10.0.
@@ -363,22 +369,22 @@ struct DLManagedTensorVersioned;
 /// The L2 cache fetches no more than for any load.
 #define CUSHIM_L2_PROMOTION_NONE 0
 
-/// It fetches 64 bytes at once.
+/// The L2 cache fetches 64 bytes at once.
 #define CUSHIM_L2_PROMOTION_BYTES64 1
 
-/// It fetches 128 bytes at once.
+/// The L2 cache fetches 128 bytes at once.
 #define CUSHIM_L2_PROMOTION_BYTES128 2
 
-/// It fetches 256 bytes at once.
+/// The L2 cache fetches 256 bytes at once.
 #define CUSHIM_L2_PROMOTION_BYTES256 3
 
 /// The capturing thread's raw calls spoil the capture if they would fall outside it.
 #define CUSHIM_CAPTURE_MODE_THREAD_LOCAL 0
 
-/// Any thread's do.
+/// Any thread's raw calls spoil the capture if they would fall outside it.
 #define CUSHIM_CAPTURE_MODE_GLOBAL 1
 
-/// Nobody's do, and another thread may end the capture.
+/// Such raw calls don't spoil the capture, and another thread may end it.
 #define CUSHIM_CAPTURE_MODE_RELAXED 2
 
 /// The stream is not capturing.
@@ -996,7 +1002,7 @@ int cushim_check_runtime(int status);
 /// its own number would be taken for the driver's.
 int cushim_check_nvrtc(int status);
 
-/// The same for an `nvJitLinkResult`, with `CUSHIM_ERROR_NVJITLINK`.
+/// Explains the `nvJitLinkResult` of your own call. A failure gives `CUSHIM_ERROR_NVJITLINK`.
 int cushim_check_nvjitlink(int status);
 
 /// A status's constant, such as "CUDA_ERROR_OUT_OF_MEMORY", or "unknown status". It needs no driver.
@@ -1997,7 +2003,7 @@ int cushim_reservation_destroy(cushim_reservation *reservation);
 /// The first address.
 void *cushim_reservation_ptr(const cushim_reservation *reservation);
 
-/// In bytes: what was asked for, rounded up to the granularity.
+/// The size in bytes: what was asked for, rounded up to the granularity.
 size_t cushim_reservation_size(const cushim_reservation *reservation);
 
 /// Its context, which lasts as long as it does.
@@ -2033,7 +2039,7 @@ int cushim_physical_memory_borrow(const cushim_context *context,
                                   size_t size,
                                   cushim_physical_memory **out);
 
-/// Adopts such a handle, which nobody else then releases.
+/// Adopts a `CUmemGenericAllocationHandle`, which nobody else then releases.
 int cushim_physical_memory_adopt(const cushim_context *context,
                                  uint64_t raw,
                                  size_t size,
@@ -2050,7 +2056,7 @@ int cushim_physical_memory_destroy(cushim_physical_memory *memory);
 /// The `CUmemGenericAllocationHandle`.
 uint64_t cushim_physical_memory_raw(const cushim_physical_memory *memory);
 
-/// In bytes: what was asked for, rounded up to the granularity.
+/// The size in bytes: what was asked for, rounded up to the granularity.
 size_t cushim_physical_memory_size(const cushim_physical_memory *memory);
 
 /// Its context, which lasts as long as it does.
@@ -2075,7 +2081,7 @@ int cushim_mapping_destroy(cushim_mapping *mapping);
 /// The first address, for kernels, the calls on bare pointers, and `cushim_buffer_borrow`.
 void *cushim_mapping_ptr(const cushim_mapping *mapping);
 
-/// In bytes.
+/// How many bytes are mapped.
 size_t cushim_mapping_size(const cushim_mapping *mapping);
 
 /// Its context, which lasts as long as it does.
@@ -2173,8 +2179,8 @@ int cushim_jit_load(const cushim_context *context,
                     const char *source,
                     cushim_module **out);
 
-/// Messages call the source `name`, and `#include "..."` looks first in that path's folder. The
-/// file itself is not read.
+/// Creates a program of `source`. Messages call it `name`, and `#include "..."` looks first in that
+/// path's folder. The file itself is not read.
 int cushim_program_create(const char *name, const char *source, cushim_program **out);
 
 /// Frees the object.

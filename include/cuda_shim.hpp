@@ -12,7 +12,11 @@
 #define CUDA_SHIM_HPP
 
 #if __cplusplus < 201703L && !(defined(_MSVC_LANG) && _MSVC_LANG >= 201703L)
-#error "cuda_shim.hpp needs C++17; pass -std=c++17, or use cuda_shim.h"
+#error "cuda_shim.hpp needs C++17; pass -std=c++17 (/std:c++17 to MSVC), or use cuda_shim.h"
+#endif
+// Older ones lack __builtin_FILE and __builtin_LINE.
+#if defined(_MSC_VER) && _MSC_VER < 1926 && !defined(__clang__)
+#error "cuda_shim.hpp needs Visual Studio 2019 16.6 or newer; upgrade it, or use cuda_shim.h"
 #endif
 
 #include "cuda_shim/arguments.hpp"

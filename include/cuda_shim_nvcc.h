@@ -1,6 +1,6 @@
 /* The macros for code that nvcc compiles. cuda_shim.h includes this file there.
  *
- * A program's cudart is its own instance, so its last error and its __global__ functions can be
+ * A program's cudart is its own instance, so its last error and its `__global__` functions can be
  * reached only from code that is compiled into it. Names that end in `_` are not API.
  */
 #ifndef CUDA_SHIM_NVCC_H
@@ -48,6 +48,10 @@ template <int N> static inline int cushim_device_code_() {
     return cushim_explain_(cudaFuncGetAttributes(&attributes, cushim_probe_<N>));
 }
 
+#ifdef _MSC_VER
+#pragma warning(push)
+#pragma warning(disable : 4996) /* MSVC calls getenv deprecated. */
+#endif
 static inline int cushim_launched_(cudaStream_t stream) {
     static const char *const setting = getenv("CUSHIM_STRICT");
     static const bool strict = setting && strcmp(setting, "1") == 0;
@@ -58,6 +62,9 @@ static inline int cushim_launched_(cudaStream_t stream) {
         status = cudaStreamSynchronize(stream);
     return cushim_explain_(status);
 }
+#ifdef _MSC_VER
+#pragma warning(pop)
+#endif
 
 template <class... Args>
 static inline int cushim_kernel_of_(const cushim_context *context, void (*function)(Args...),
@@ -79,28 +86,33 @@ static inline int cushim_kernel_of_(const cushim_context *context, void (*functi
 }
 }
 
-/* Makes a cushim_kernel of one of the program's own __global__ functions, and gives the status.
- * Put a template's name in parentheses if it has a comma.
- *     CUSHIM_CHECK(CUSHIM_KERNEL_OF(context, scale, &kernel));
- */
+/// Makes a `cushim_kernel` of one of the program's own `__global__` functions, and gives the status.
+/// Put a template's name in parentheses if it has a comma.
+///
+///     CUSHIM_CHECK(CUSHIM_KERNEL_OF(context, scale, &kernel));
 #define CUSHIM_KERNEL_OF(context, function, out) cushim_kernel_of_(context, function, out)
 
-/* Checks the program's own launch at once. Under CUSHIM_STRICT=1 it also waits for the stream,
- * unless that is capturing. An earlier runtime error that nobody collected is reported here too.
- *     CUSHIM_CHECK_LAUNCH(stream, scale<<<grid, block, 0, stream>>>(data, n));
- */
+/// Checks the program's own launch at once. After a failure it reports that, and exits. Under
+/// `CUSHIM_STRICT=1` it also waits for the stream, unless that is capturing. An earlier runtime error that
+/// nobody collected is reported here too.
+///
+///     CUSHIM_CHECK_LAUNCH(stream, scale<<<grid, block, 0, stream>>>(data, n));
 #define CUSHIM_CHECK_LAUNCH(stream, ...) \
     CUSHIM_CHECK_(#__VA_ARGS__, ((__VA_ARGS__), cushim_launched_(stream)))
+/// `CUSHIM_CHECK_LAUNCH` that returns the status from your function, in place of exiting.
 #define CUSHIM_TRY_LAUNCH(stream, ...) \
     CUSHIM_TRY_(#__VA_ARGS__, ((__VA_ARGS__), cushim_launched_(stream)))
+/// `CUSHIM_CHECK_LAUNCH` that gives the status as a value, in place of exiting.
 #define CUSHIM_REPORT_LAUNCH(stream, ...) \
     CUSHIM_REPORT_(#__VA_ARGS__, ((__VA_ARGS__), cushim_launched_(stream)))
 
-/* Checks that this file was built for the runtime's current device, and if not names the -gencode
- * flag. Call it first in main: such a program can crash on a __managed__ variable with no launch.
- */
+/// Checks that this file was built for the runtime's current device, and if not names the `-gencode`
+/// flag and exits. Call it first in `main`: such a program can crash on a `__managed__` variable with no
+/// launch.
 #define CUSHIM_CHECK_DEVICE_CODE() CUSHIM_CHECK_("the check for device code", cushim_device_code_<0>())
+/// `CUSHIM_CHECK_DEVICE_CODE` that returns the status from your function, in place of exiting.
 #define CUSHIM_TRY_DEVICE_CODE() CUSHIM_TRY_("the check for device code", cushim_device_code_<0>())
+/// `CUSHIM_CHECK_DEVICE_CODE` that gives the status as a value, in place of exiting.
 #define CUSHIM_REPORT_DEVICE_CODE() CUSHIM_REPORT_("the check for device code", cushim_device_code_<0>())
 
 #endif

@@ -12,23 +12,28 @@ class arguments_ref : public detail::ref<cushim_arguments> {
 public:
     using ref::ref;
 
+    /// How many arguments there are. Calls `cushim_arguments_len`.
     size_t size() const noexcept { return cushim_arguments_len(get()); }
-    /// Removes all the arguments, and keeps their room.
+    /// Removes all the arguments, and keeps their room. Calls `cushim_arguments_clear`.
     void clear(caller at = {}) const { check(cushim_arguments_clear(get()), at); }
 
     /// Adds a copy of `value`. Nothing converts it, so its type must be the kernel's.
+    /// Calls `cushim_arguments_push`.
     template <class T>
     void push(const T &value, caller at = {}) const {
         push_bytes(address_of(value), sizeof value, at);
     }
+    /// Adds a copy of `count` bytes as one argument. Calls `cushim_arguments_push`.
     void push_bytes(const void *bytes, size_t count, caller at = {}) const {
         check(cushim_arguments_push(get(), bytes, count), at);
     }
-    /// Replaces the argument at `index` with one of the same size.
+    /// Replaces the argument at `index` with one of the same size. Calls `cushim_arguments_set`.
     template <class T>
     void set(size_t index, const T &value, caller at = {}) const {
         set_bytes(index, address_of(value), sizeof value, at);
     }
+    /// Replaces the argument at `index` with `count` bytes, which must be its size.
+    /// Calls `cushim_arguments_set`.
     void set_bytes(size_t index, const void *bytes, size_t count, caller at = {}) const {
         check(cushim_arguments_set(get(), index, bytes, count), at);
     }
@@ -47,7 +52,7 @@ class arguments : public detail::owner<arguments_ref, cushim_arguments_destroy> 
 public:
     using owner::owner;
 
-    /// An empty list.
+    /// Creates an empty list. Calls `cushim_arguments_create`.
     static arguments create(caller at = {}) {
         return arguments(detail::result<c_type *>(at, cushim_arguments_create));
     }

@@ -44,7 +44,7 @@ view<T> imported(const view<unsigned char> &bytes, caller at) {
 }
 }  // namespace detail
 
-/// Gives `memory` to a new tensor, which `layout` describes in full.
+/// Gives `memory` to a new tensor, which `layout` describes in full. Calls `cushim_dlpack_export`.
 template <class T>
 [[nodiscard]] DLManagedTensorVersioned *export_dlpack(buffer<T> &&memory,
                                                       const cushim_dlpack_layout &layout,
@@ -57,6 +57,7 @@ template <class T>
 }
 
 /// Gives `memory` to a new row-major tensor of `T`, which is read-only if `T` is const.
+/// Calls `cushim_dlpack_export`.
 template <class T>
 [[nodiscard]] DLManagedTensorVersioned *export_dlpack(buffer<T> &&memory,
                                                       host_span<const int64_t> shape,
@@ -71,22 +72,26 @@ template <class T>
     return export_dlpack(static_cast<buffer<T> &&>(memory), layout, producer, consumer, at);
 }
 
-/// Makes later work on `consumer` wait for `producer`. `consumer` is the `stream` argument of
-/// Python's `__dlpack__`: a live `CUstream`, 1 or 2 for a default stream, or -1 for no waiting.
+/// Makes later work on `consumer` wait for `producer`. `consumer` is the `stream` argument of Python's
+/// `__dlpack__`: a live `CUstream`, 1 or 2 for a default stream, or -1 for no waiting.
+/// Calls `cushim_dlpack_hand_over_raw`.
 inline void hand_over_dlpack_raw(stream_ref producer, int64_t consumer, caller at = {}) {
     check(cushim_dlpack_hand_over_raw(producer.get(), consumer), at);
 }
 
-/// Gives back a tensor that was not imported, by calling its deleter.
+/// Gives back a tensor that was not imported, by calling its deleter. Calls `cushim_dlpack_release`.
 inline void release_dlpack(DLManagedTensorVersioned *tensor, caller at = {}) {
     check(cushim_dlpack_release(tensor), at);
 }
 
 /// Another library's tensor. Destroying `bytes` calls its deleter, without waiting for any work.
 struct dlpack_tensor {
+    /// The tensor's memory. `as` gives it a type.
     buffer<unsigned char> bytes;
+    /// The elements' type and the shape, which lasts as long as `bytes`.
     cushim_dlpack_layout layout = CUSHIM_INIT(cushim_dlpack_layout);
 
+    /// The extent of each dimension, from the outermost.
     host_span<const int64_t> shape() const noexcept { return {layout.shape, layout.ndim}; }
     /// The elements. It fails unless they are `T`s, and for a read-only tensor, const ones.
     template <class T>
@@ -101,7 +106,7 @@ struct dlpack_tensor {
     }
 };
 
-/// Takes over a contiguous tensor.
+/// Takes over a contiguous tensor. Calls `cushim_dlpack_import`.
 [[nodiscard]] inline dlpack_tensor import_dlpack(DLManagedTensorVersioned *tensor,
                                                  stream_ref producer = {}, stream_ref consumer = {},
                                                  caller at = {}) {
@@ -115,10 +120,15 @@ struct dlpack_tensor {
 struct arrow_array {
     /// Arrow's format string. After an import it points into the schema.
     const char *format = "";
-    /// `validity` is Arrow's bitmap, or empty if no value is null.
-    buffer<unsigned char> values, validity;
-    size_t offset = 0, length = 0;
-    /// Negative if unknown.
+    /// The values, with the `offset` that come before the array's first.
+    buffer<unsigned char> values;
+    /// Arrow's bitmap, in which a null value has a 0. It is empty if no value is null.
+    buffer<unsigned char> validity;
+    /// The values, and the bits of `validity`, to skip.
+    size_t offset = 0;
+    /// The number of values.
+    size_t length = 0;
+    /// How many values are null, or a negative number if that is unknown.
     int64_t null_count = -1;
 
     /// An array of `T` with no nulls.
@@ -140,8 +150,9 @@ struct arrow_array {
     }
 };
 
-/// Gives `array`'s buffers to a new Arrow array, which carries an event that marks the work now
-/// queued on `producer`. With an empty `producer` it says that the values are ready.
+/// Gives `array`'s buffers to a new Arrow array, which carries an event that marks the work now queued
+/// on `producer`. With an empty `producer` it says that the values are ready.
+/// Calls `cushim_arrow_export`.
 inline void export_arrow(arrow_array &&array, stream_ref producer, ArrowDeviceArray &out,
                          ArrowSchema &schema, caller at = {}) {
     cushim_arrow_array given = CUSHIM_INIT(cushim_arrow_array);
@@ -159,8 +170,8 @@ inline void export_arrow(arrow_array &&array, stream_ref producer, ArrowDeviceAr
     static_cast<void>(array.validity.release());
 }
 
-/// Takes over `array`; the schema stays yours. Later work on `consumer` waits for the array's
-/// event; with an empty `consumer`, the host does.
+/// Takes over `array`; the schema stays yours. Later work on `consumer` waits for the array's event;
+/// with an empty `consumer`, the host does. Calls `cushim_arrow_import`.
 [[nodiscard]] inline arrow_array import_arrow(ArrowDeviceArray &array, const ArrowSchema &schema,
                                               stream_ref consumer, caller at = {}) {
     auto found = detail::sized_result<cushim_arrow_array>(at, cushim_arrow_import, &array, &schema,

@@ -20,14 +20,18 @@ enum class update_result {
 /// How to instantiate a graph.
 class instantiate_options {
 public:
-    /// Each launch first frees what the one before allocated and left. A graph needs this to be launched
-    /// twice if a buffer that was allocated in its capture outlived the capture.
+    /// Each launch first frees what the one before allocated and left. A graph needs this to be
+    /// launched twice if a buffer that was allocated in its capture outlived the capture.
+    /// Sets `cushim_instantiate_options::auto_free_on_launch`.
     instantiate_options &auto_free_on_launch() noexcept { return options_.auto_free_on_launch = 1, *this; }
-    /// Each kernel runs with the priority that it was captured with, and not with the launching stream's.
+    /// Each kernel runs with the priority that it was captured with, and not with the launching
+    /// stream's. Sets `cushim_instantiate_options::use_node_priority`.
     instantiate_options &use_node_priority() noexcept { return options_.use_node_priority = 1, *this; }
     /// Kernels may launch the graph, once it has been uploaded.
+    /// Sets `cushim_instantiate_options::device_launch`.
     instantiate_options &device_launch() noexcept { return options_.device_launch = 1, *this; }
 
+    /// The `cushim_instantiate_options` that these make, for the C API.
     const cushim_instantiate_options *get() const noexcept { return &options_; }
 
 private:
@@ -43,14 +47,18 @@ public:
     using handle_ref::handle_ref;
 
     /// How many nodes there are. Unless `out` is empty, it gets them, in no promised order.
+    /// Calls `cushim_graph_nodes`.
     size_t nodes(host_span<node> out = {}, caller at = {}) const {
         return detail::result<size_t>(at, cushim_graph_nodes, get(), out.size(), out.data());
     }
     /// Writes the graph to a file, replacing it, in Graphviz's DOT language.
+    /// Calls `cushim_graph_write_dot`.
     void write_dot(const char *path, caller at = {}) const {
         check(cushim_graph_write_dot(get(), path), at);
     }
+    /// Makes the graph ready to launch. Calls `cushim_graph_instantiate`.
     [[nodiscard]] inline graph_exec instantiate(caller at = {}) const;
+    /// Makes the graph ready to launch, with options. Calls `cushim_graph_instantiate_with`.
     [[nodiscard]] inline graph_exec instantiate_with(const instantiate_options &options,
                                                      caller at = {}) const;
 };
@@ -71,19 +79,23 @@ public:
     using handle_ref::handle_ref;
 
     /// Sends the graph to the device now, so that its first launch is as quick as later ones.
+    /// Calls `cushim_graph_exec_upload`.
     void upload(stream_ref stream, caller at = {}) const {
         check(cushim_graph_exec_upload(get(), stream.get()), at);
     }
     /// Queues the whole graph. What it uses must stay allocated until it has finished.
+    /// Calls `cushim_graph_exec_launch`.
     void launch(stream_ref stream, caller at = {}) const {
         check(cushim_graph_exec_launch(get(), stream.get()), at);
     }
 
     /// Makes later launches do the work of `work`, which has the same shape as the original.
+    /// Calls `cushim_graph_exec_update`.
     [[nodiscard]] update_result update(graph_ref work, caller at = {}) const {
         return outcome(at, cushim_graph_exec_update, work.get());
     }
     /// Makes later launches run this launch at `target`, a kernel node of the original graph.
+    /// Calls `cushim_graph_exec_update_kernel`.
     template <class... Args>
     [[nodiscard]] update_result update_kernel(node target, const kernel_ref<Args...> &kernel,
                                               const detail::config_here &shape,
@@ -92,12 +104,16 @@ public:
         return outcome(shape.at, cushim_graph_exec_update_kernel, target, kernel.get(), shape.config,
                        &all.list[0], sizeof...(Args));
     }
+    /// `update_kernel` with the address of each argument. Only their number is checked.
+    /// Calls `cushim_graph_exec_update_kernel`.
     [[nodiscard]] update_result update_kernel_raw(node target, any_kernel_ref kernel,
                                                   const launch_config &config, argument_list args,
                                                   caller at = {}) const {
         return outcome(at, cushim_graph_exec_update_kernel, target, kernel.get(), &config,
                        args.data(), args.size());
     }
+    /// `update_kernel` with a list of arguments that was built at run time.
+    /// Calls `cushim_graph_exec_update_kernel_list`.
     [[nodiscard]] update_result update_kernel_list(node target, any_kernel_ref kernel,
                                                    const launch_config &config, arguments_ref args,
                                                    caller at = {}) const {

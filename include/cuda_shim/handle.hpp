@@ -10,7 +10,9 @@ inline namespace CUSHIM_MODE_ {
 /// What `into_raw` gives: a driver handle for you to destroy, and the context that keeps it valid.
 template <class Raw>
 struct [[nodiscard]] released {
+    /// The driver's handle, or for memory its address.
     Raw *raw;
+    /// Keep this for as long as you use `raw`.
     cushim::context context;
 };
 
@@ -29,11 +31,13 @@ template <class Object, class Raw, Raw *(*GetRaw)(const Object *),
           const cushim_context *(*GetContext)(const Object *)>
 class handle_ref : public ref<Object> {
 public:
+    /// What the driver's handle points to.
     using raw_type = Raw;
     using ref<Object>::ref;
 
-    /// The driver's handle, which is also cudart's where that has one.
+    /// The driver's handle, which is also cudart's where that has one. Calls `GetRaw`.
     Raw *raw() const noexcept { return GetRaw(this->get()); }
+    /// The context that it belongs to. Calls `GetContext`.
     context_ref context() const noexcept { return context_ref(GetContext(this->get())); }
 };
 
@@ -45,15 +49,15 @@ class handle_owner : public owner<Ref, Destroy> {
 public:
     using owner<Ref, Destroy>::owner;
 
-    /// Other code's handle, which outlives the result.
+    /// Wraps other code's handle, which must outlive the result. Calls `Borrow`.
     static Self borrow(Context... context, typename Ref::raw_type *raw, caller at = {}) {
         return Self(result<typename Ref::c_type *>(at, Borrow, context.get()..., raw));
     }
-    /// A handle that nobody else then destroys.
+    /// Takes over a handle, which nobody else then destroys. Calls `Adopt`.
     static Self adopt(Context... context, typename Ref::raw_type *raw, caller at = {}) {
         return Self(result<typename Ref::c_type *>(at, Adopt, context.get()..., raw));
     }
-    /// Gives up the handle, for you to destroy.
+    /// Gives up the handle, for you to destroy. Calls `IntoRaw`.
     released<typename Ref::raw_type> into_raw(caller at = {}) && {
         return detail::into_raw(IntoRaw, this->release(), at);
     }

@@ -46,22 +46,33 @@ inline bool fits(size_t count, caller at) {
 template <class T>
 class host_span {
 public:
+    /// An empty range.
     host_span() = default;
+    /// The `size` elements that start at `data`.
     template <class U>
     host_span(U *data, size_t size) noexcept : data_(const_cast<T *>(checked(data))), size_(size) {}
+    /// All the elements of an array.
     template <class U, size_t N>
     host_span(U (&array)[N]) noexcept : host_span(&array[0], N) {}
+    /// The same elements as `other`, which may become const.
     template <class U>
     host_span(host_span<U> other) noexcept : host_span(other.data(), other.size()) {}
-    // No temporaries, which would be gone before an asynchronous copy.
+    /// All the elements of a container that has `data()` and `size()`. It takes no temporary, which
+    /// would be gone before an asynchronous copy.
     template <class Container, class = decltype(static_cast<Container *>(nullptr)->data())>
     host_span(Container &container) noexcept : host_span(container.data(), container.size()) {}
 
+    /// The address of the first element.
     T *data() const noexcept { return data_; }
+    /// How many elements there are.
     size_t size() const noexcept { return size_; }
+    /// Whether there are no elements.
     bool empty() const noexcept { return size_ == 0; }
+    /// The first element, for a range-based `for`.
     T *begin() const noexcept { return data_; }
+    /// One past the last element.
     T *end() const noexcept { return data_ + size_; }
+    /// The element at `index`, which is not checked.
     T &operator[](size_t index) const noexcept { return data_[index]; }
 
 private:

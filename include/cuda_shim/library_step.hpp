@@ -13,6 +13,7 @@ inline namespace CUSHIM_MODE_ {
 /// What `step_key` gives. It may be a part of another key.
 template <size_t Size>
 struct packed_key {
+    /// The bytes of each part, with nothing between them.
     unsigned char bytes[Size];
 };
 

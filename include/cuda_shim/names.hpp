@@ -14,18 +14,26 @@ public:
 
     /// Enough of an iterator for a range-based `for`.
     struct cursor {
+        /// The list that is being walked.
         const names *list;
+        /// The position in the list, from 0.
         size_t index;
 
+        /// The name at this position.
         const char *operator*() const noexcept { return (*list)[index]; }
+        /// Moves to the next name.
         cursor &operator++() noexcept { return ++index, *this; }
+        /// Whether the two are at different positions of one list.
         bool operator!=(cursor other) const noexcept { return index != other.index; }
     };
 
+    /// How many names there are. Calls `cushim_names_len`.
     size_t size() const noexcept { return get() ? cushim_names_len(get()) : 0; }
-    /// Null past the end.
+    /// The name at `index`, or null past the end. Calls `cushim_names_get`.
     const char *operator[](size_t index) const noexcept { return cushim_names_get(get(), index); }
+    /// The first name, for a range-based `for`.
     cursor begin() const noexcept { return {this, 0}; }
+    /// One past the last name.
     cursor end() const noexcept { return {this, size()}; }
 };
 

@@ -1,4 +1,5 @@
-// What every ref and owner is made of.
+// What every ref and owner is made of. The reference shows these members in each class that has them,
+// with its template arguments in place of the parameters.
 #ifndef CUDA_SHIM_OWNER_HPP
 #define CUDA_SHIM_OWNER_HPP
 
@@ -15,12 +16,15 @@ namespace detail {
 template <class Object>
 class ref {
 public:
+    /// The type of the object in the C API.
     using c_type = Object;
 
+    /// An empty ref, which names no object.
     ref() = default;
+    /// Refers to an object from the C API, without owning it.
     explicit ref(const Object *object) noexcept : object_(const_cast<Object *>(object)) {}
 
-    /// The object, for the C API.
+    /// The object, to pass to the C API. Its owner stays the same.
     Object *get() const noexcept { return object_; }
     /// False when default-constructed or moved from. A call on such an object fails.
     explicit operator bool() const noexcept { return object_ != nullptr; }
@@ -33,23 +37,27 @@ private:
 template <class Ref, int (*Destroy)(typename Ref::c_type *)>
 class owner : public Ref {
 public:
+    /// An empty owner, to which an object can be moved later.
     owner() = default;
     /// Takes over an object from the C API.
     explicit owner(typename Ref::c_type *object) noexcept : Ref(object) {}
+    /// Takes the object of `other`, and leaves that empty.
     owner(owner &&other) noexcept : Ref(other.take()) {}
+    /// Destroys its own object, and takes that of `other`.
     owner &operator=(owner &&other) noexcept {
         Ref next = other.take();
         if (this->get()) Destroy(this->get());
         Ref::operator=(next);
         return *this;
     }
+    /// Destroys the object, and reports no failure. Calls `Destroy`.
     ~owner() {
         if (this->get()) Destroy(this->get());
     }
 
-    /// Destroys the object now and, unlike the destructor, reports a failure.
+    /// Destroys the object now and, unlike the destructor, reports a failure. Calls `Destroy`.
     void destroy(caller at = {}) { check(Destroy(release()), at); }
-    /// Hands the object over to the C API.
+    /// Leaves this owner empty, and gives its object, for you to pass to `Destroy`.
     [[nodiscard]] typename Ref::c_type *release() noexcept { return take().get(); }
 
 private:

@@ -24,6 +24,7 @@ enum class capture_mode {
     relaxed = CUSHIM_CAPTURE_MODE_RELAXED,
 };
 
+/// Whether a stream is recording its work into a graph.
 enum class capture_status {
     none = CUSHIM_CAPTURE_STATUS_NONE,
     active = CUSHIM_CAPTURE_STATUS_ACTIVE,
@@ -53,7 +54,14 @@ using node = CUgraphNode_st *;
 
 /// The shape of a 2D copy, in elements. A pitch runs from the start of one row to the next.
 struct rectangle {
-    size_t width, height, to_pitch, from_pitch;
+    /// The elements to copy from each row.
+    size_t width;
+    /// The number of rows.
+    size_t height;
+    /// From the start of one row of the destination to the next.
+    size_t to_pitch;
+    /// From the start of one row of the source to the next.
+    size_t from_pitch;
 };
 
 namespace detail {
@@ -159,11 +167,14 @@ void fill_bare_rows(Fill function, Queue *queue, T *to, size_t pitch, size_t wid
 /// How to create a stream.
 class stream_options {
 public:
-    /// Within `context_ref::priority_range`. Lower numbers are more urgent.
+    /// Gives the stream a priority within `context_ref::priority_range`. Lower numbers are more urgent.
+    /// Sets `cushim_stream_options::priority`.
     stream_options &priority(int value) noexcept { return options_.priority = value, *this; }
     /// Orders the stream's work with the legacy default stream's, as `cudaStreamCreate` does.
+    /// Sets `cushim_stream_options::blocking`.
     stream_options &blocking() noexcept { return options_.blocking = 1, *this; }
 
+    /// The `cushim_stream_options` that these make, for the C API.
     const cushim_stream_options *get() const noexcept { return &options_; }
 
 private:
@@ -180,62 +191,72 @@ class stream_ref
 public:
     using handle_ref::handle_ref;
 
-    /// The `CUstream_flags`.
+    /// The `CUstream_flags` that the stream was created with. Calls `cushim_stream_flags`.
     uint32_t flags(caller at = {}) const {
         return detail::result<uint32_t>(at, cushim_stream_flags, get());
     }
+    /// The stream's priority. Lower numbers are more urgent. Calls `cushim_stream_priority`.
     int priority(caller at = {}) const {
         return detail::result<int>(at, cushim_stream_priority, get());
     }
-    /// The one that the stream was created on, or an empty one.
+    /// The green context that the stream was created on, or an empty one.
+    /// Calls `cushim_stream_green_context`.
     inline cushim::green_context green_context(caller at = {}) const;
 
-    /// Whether all work queued so far has finished.
+    /// Whether all work queued so far has finished. Calls `cushim_stream_query`.
     [[nodiscard]] bool query(caller at = {}) const {
         return detail::result<bool>(at, cushim_stream_query, get());
     }
+    /// Blocks the host until all work queued so far has finished. Calls `cushim_stream_synchronize`.
     void synchronize(caller at = {}) const { check(cushim_stream_synchronize(get()), at); }
     /// Waits at most a `std::chrono::duration`, and tells whether the work finished.
+    /// Calls `cushim_stream_synchronize_timeout`.
     template <class Duration>
     [[nodiscard]] bool synchronize_timeout(Duration limit, caller at = {}) const {
         return detail::result<bool>(at, cushim_stream_synchronize_timeout, get(),
                                     detail::nanoseconds(limit));
     }
     /// Makes later work wait for `event`'s latest record, without blocking the host.
+    /// Calls `cushim_stream_wait`.
     void wait(event_ref event, caller at = {}) const {
         check(cushim_stream_wait(get(), event.get()), at);
     }
-    /// `wait` for an event that is recorded outside the stream's capture: each launch of the graph waits
-    /// for its latest record at that time.
+    /// `wait` for an event that is recorded outside the stream's capture: each launch of the graph
+    /// waits for its latest record at that time. Calls `cushim_stream_wait_external`.
     void wait_external(event_ref event, caller at = {}) const {
         check(cushim_stream_wait_external(get(), event.get()), at);
     }
     /// A new stream that starts after the work now queued on this one, with the same priority, green
-    /// context and capture.
+    /// context and capture. Calls `cushim_stream_fork`.
     [[nodiscard]] inline stream fork(caller at = {}) const;
     /// Makes later work wait for the work now queued on `other`, without blocking the host.
+    /// Calls `cushim_stream_join`.
     void join(stream_ref other, caller at = {}) const {
         check(cushim_stream_join(get(), other.get()), at);
     }
 
-    /// Queues a write to device or pinned memory, which others see only after the stream's earlier ones.
+    /// Queues a write of a word in device or pinned memory. Others see it only after all that the
+    /// stream's earlier work wrote. Calls `cushim_stream_write_u32`.
     void write_u32(uint32_t *word, uint32_t value, caller at = {}) const {
         check(cushim_stream_write_u32(get(), word, value), at);
     }
+    /// `write_u32` for 64 bits. Calls `cushim_stream_write_u64`.
     void write_u64(uint64_t *word, uint64_t value, caller at = {}) const {
         check(cushim_stream_write_u64(get(), word, value), at);
     }
     /// Holds later work back until the word meets `until` with `value`. Let the host or another device
-    /// write the word, or queue the write first.
+    /// write the word, or queue the write first. Calls `cushim_stream_wait_u32`.
     void wait_u32(const uint32_t *word, condition until, uint32_t value, caller at = {}) const {
         check(cushim_stream_wait_u32(get(), word, static_cast<int>(until), value), at);
     }
+    /// `wait_u32` for 64 bits. Calls `cushim_stream_wait_u64`.
     void wait_u64(const uint64_t *word, condition until, uint64_t value, caller at = {}) const {
         check(cushim_stream_wait_u64(get(), word, static_cast<int>(until), value), at);
     }
 
-    /// Calls `function(const error *)` once, on any thread, when the work queued so far has
-    /// finished (null) or faulted. It must not call CUDA, and a throw from it ends the process.
+    /// Calls `function(const error *)` once, on any thread, when the work queued so far has finished
+    /// (null) or faulted. It must not call CUDA, and a throw from it ends the process.
+    /// Calls `cushim_stream_add_callback`.
     template <class Function>
     void add_callback(Function function, caller at = {}) const {
         struct pending {
@@ -257,9 +278,10 @@ public:
         if (status != CUSHIM_SUCCESS) delete callback;
         check(status, at);
     }
-    /// Calls `function()` on any thread when the work queued so far has finished, and in a capture at every
-    /// launch of the graph. It is destroyed once it can't run again. Neither it nor its destructor may call
-    /// CUDA, and a throw from either ends the process.
+    /// Calls `function()` on any thread when the work queued so far has finished, and in a capture at
+    /// every launch of the graph. It is destroyed once it can't run again. Neither it nor its
+    /// destructor may call CUDA, and a throw from either ends the process.
+    /// Calls `cushim_stream_add_host_function`.
     template <class Function>
     void add_host_function(Function function, caller at = {}) const {
         auto run = [](void *data) noexcept { (*static_cast<Function *>(data))(); };
@@ -268,97 +290,117 @@ public:
         });
     }
 
-    /// Copies between views of one size and any two kinds of memory.
+    /// Copies between views of one size and any two kinds of memory, and waits.
+    /// Calls `cushim_stream_copy`.
     template <class T, class U>
     void copy(const view<T> &to, const view<U> &from, caller at = {}) const {
         detail::copy(cushim_stream_copy, get(), to, from, at);
     }
+    /// Queues a copy between views of one size, and does not wait. Calls `cushim_stream_copy_async`.
     template <class T, class U>
     void copy_async(const view<T> &to, const view<U> &from, caller at = {}) const {
         detail::copy(cushim_stream_copy_async, get(), to, from, at);
     }
+    /// Copies a rectangle between views that start at its corners, and waits.
+    /// Calls `cushim_stream_copy_2d`.
     template <class T, class U>
     void copy_2d(const view<T> &to, const view<U> &from, rectangle shape, caller at = {}) const {
         detail::copy_rows(cushim_stream_copy_2d, get(), to, from, shape, at);
     }
+    /// Queues a copy of a rectangle between views, and does not wait.
+    /// Calls `cushim_stream_copy_2d_async`.
     template <class T, class U>
     void copy_2d_async(const view<T> &to, const view<U> &from, rectangle shape,
                        caller at = {}) const {
         detail::copy_rows(cushim_stream_copy_2d_async, get(), to, from, shape, at);
     }
 
-    /// Sets every element.
+    /// Sets every element to `value`, and waits. Calls `cushim_stream_fill_pattern`.
     template <class T>
     void fill(const view<T> &to, const detail::element<T> &value, caller at = {}) const {
         detail::fill(cushim_stream_fill_pattern, get(), to, at, &value, sizeof value);
     }
-    /// It is one driver call if `value` is a repeat of 1, 2 or 4 bytes, as zero is, and else several.
+    /// Sets every element to `value`, and does not wait. It is one driver call if `value` is a repeat
+    /// of 1, 2 or 4 bytes, as zero is, and else several. Calls `cushim_stream_fill_pattern_async`.
     template <class T>
     void fill_async(const view<T> &to, const detail::element<T> &value, caller at = {}) const {
         detail::fill(cushim_stream_fill_pattern_async, get(), to, at, &value, sizeof value);
     }
-    /// Sets every byte.
+    /// Sets every byte to `value`, and waits. Calls `cushim_stream_fill`.
     template <class T>
     void fill_bytes(const view<T> &to, uint8_t value, caller at = {}) const {
         detail::fill(cushim_stream_fill, get(), to, at, value);
     }
+    /// Sets every byte to `value`, and does not wait. Calls `cushim_stream_fill_async`.
     template <class T>
     void fill_bytes_async(const view<T> &to, uint8_t value, caller at = {}) const {
         detail::fill(cushim_stream_fill_async, get(), to, at, value);
     }
 
-    /// Copies `count` elements from the host to a bare device or managed pointer, which is checked.
+    /// Copies `count` elements from the host to a bare device or managed pointer, which is checked, and
+    /// waits. Calls `cushim_stream_upload_raw`.
     template <class T, class U>
     void upload_raw(T *to, U *from, size_t count, caller at = {}) const {
         detail::copy_bare(cushim_stream_upload_raw, get(), to, from, count, at);
     }
+    /// `upload_raw` without the wait. Calls `cushim_stream_upload_raw_async`.
     template <class T, class U>
     void upload_raw_async(T *to, U *from, size_t count, caller at = {}) const {
         detail::copy_bare(cushim_stream_upload_raw_async, get(), to, from, count, at);
     }
-    /// Copies `count` elements from a bare device or managed pointer, which is checked.
+    /// Copies `count` elements to the host from a bare device or managed pointer, which is checked, and
+    /// waits. Calls `cushim_stream_download_raw`.
     template <class T, class U>
     void download_raw(T *to, U *from, size_t count, caller at = {}) const {
         detail::copy_bare(cushim_stream_download_raw, get(), to, from, count, at);
     }
+    /// `download_raw` without the wait. Calls `cushim_stream_download_raw_async`.
     template <class T, class U>
     void download_raw_async(T *to, U *from, size_t count, caller at = {}) const {
         detail::copy_bare(cushim_stream_download_raw_async, get(), to, from, count, at);
     }
-    /// Copies `count` elements between bare pointers of any two kinds.
+    /// Copies `count` elements between bare pointers of any two kinds, and waits.
+    /// Calls `cushim_stream_copy_raw`.
     template <class T, class U>
     void copy_raw(T *to, U *from, size_t count, caller at = {}) const {
         detail::copy_bare(cushim_stream_copy_raw, get(), to, from, count, at);
     }
+    /// `copy_raw` without the wait. Calls `cushim_stream_copy_raw_async`.
     template <class T, class U>
     void copy_raw_async(T *to, U *from, size_t count, caller at = {}) const {
         detail::copy_bare(cushim_stream_copy_raw_async, get(), to, from, count, at);
     }
-    /// Copies a rectangle between bare pointers of any two kinds, which point to its corners.
+    /// Copies a rectangle between bare pointers of any two kinds, which point to its corners, and
+    /// waits. Calls `cushim_stream_copy_2d_raw`.
     template <class T, class U>
     void copy_2d_raw(T *to, U *from, rectangle shape, caller at = {}) const {
         detail::copy_bare_rows(cushim_stream_copy_2d_raw, get(), to, from, shape, at);
     }
+    /// `copy_2d_raw` without the wait. Calls `cushim_stream_copy_2d_raw_async`.
     template <class T, class U>
     void copy_2d_raw_async(T *to, U *from, rectangle shape, caller at = {}) const {
         detail::copy_bare_rows(cushim_stream_copy_2d_raw_async, get(), to, from, shape, at);
     }
-    /// Sets `count` elements at a bare pointer, which is checked.
+    /// Sets `count` elements at a bare pointer, which is checked, and waits.
+    /// Calls `cushim_stream_fill_raw`.
     template <class T>
     void fill_raw(T *to, size_t count, const detail::bare_element<T> &value, caller at = {}) const {
         detail::fill_bare(cushim_stream_fill_raw, get(), to, count, value, at);
     }
+    /// `fill_raw` without the wait. Calls `cushim_stream_fill_raw_async`.
     template <class T>
     void fill_raw_async(T *to, size_t count, const detail::bare_element<T> &value,
                         caller at = {}) const {
         detail::fill_bare(cushim_stream_fill_raw_async, get(), to, count, value, at);
     }
-    /// Sets `height` rows of `width` elements, which start `pitch` elements apart.
+    /// Sets `height` rows of `width` elements, which start `pitch` elements apart, and waits.
+    /// Calls `cushim_stream_fill_2d_raw`.
     template <class T>
     void fill_2d_raw(T *to, size_t pitch, size_t width, size_t height,
                      const detail::bare_element<T> &value, caller at = {}) const {
         detail::fill_bare_rows(cushim_stream_fill_2d_raw, get(), to, pitch, width, height, value, at);
     }
+    /// `fill_2d_raw` without the wait. Calls `cushim_stream_fill_2d_raw_async`.
     template <class T>
     void fill_2d_raw_async(T *to, size_t pitch, size_t width, size_t height,
                            const detail::bare_element<T> &value, caller at = {}) const {
@@ -366,31 +408,38 @@ public:
                                value, at);
     }
 
-    /// Queues a move of managed memory to a device, or to `cpu`.
+    /// Queues a move of managed memory to a device, or to `cpu`. Calls `cushim_stream_prefetch`.
     template <class T>
     void prefetch(const view<T> &memory, device to, caller at = {}) const {
         check(cushim_stream_prefetch(get(), memory.get(), memory.offset_bytes(),
                                      memory.size_bytes(), to.ordinal()),
               at);
     }
-    /// Queues a change of whose work may use a whole managed buffer.
+    /// Queues a change of whose work may use a whole managed buffer. Calls `cushim_stream_attach`.
     template <class T>
     void attach(const buffer<T> &memory, attachment to, caller at = {}) const {
         check(cushim_stream_attach(get(), memory.get(), static_cast<int>(to)), at);
     }
 
-    /// The graph of the work that `record()` queues. The capture ends even if that throws. A graph
-    /// keeps no buffer or kernel alive.
+    /// Gives a graph of the work that `record()` queues, and runs none of it. The capture ends even if
+    /// that throws. A graph keeps no buffer or kernel alive. Calls `cushim_stream_begin_capture` and
+    /// `cushim_stream_end_capture`.
     template <class Record>
     [[nodiscard]] graph capture(Record &&record, caller at = {}) const;
+    /// Starts to record the stream's work in place of running it, until `end_capture`.
+    /// Calls `cushim_stream_begin_capture`.
     void begin_capture(capture_mode mode = capture_mode::this_thread, caller at = {}) const {
         check(cushim_stream_begin_capture(get(), static_cast<int>(mode)), at);
     }
+    /// Ends the capture, and gives its graph. Calls `cushim_stream_end_capture`.
     [[nodiscard]] inline graph end_capture(caller at = {}) const;
+    /// Whether the stream is capturing, and whether a call has spoiled the capture.
+    /// Calls `cushim_stream_capture_status`.
     cushim::capture_status capture_status(caller at = {}) const {
         return cushim::capture_status(detail::result<int>(at, cushim_stream_capture_status, get()));
     }
     /// The node that the latest captured call made, to update later.
+    /// Calls `cushim_stream_captured_node`.
     node captured_node(caller at = {}) const {
         return detail::result<node>(at, cushim_stream_captured_node, get());
     }
@@ -403,21 +452,26 @@ class stream
                                   cushim_stream_into_raw, cushim_stream_destroy> {
 public:
     using handle_owner::handle_owner;
-    /// A stream that has no implicit order with the legacy default stream.
+    /// Creates a stream that has no implicit order with the legacy default stream.
+    /// Calls `cushim_stream_create`.
     explicit stream(context_ref context, caller at = {})
         : handle_owner(detail::result<c_type *>(at, cushim_stream_create, context.get())) {}
+    /// Creates a stream with options, such as a priority. Calls `cushim_stream_with_options`.
     stream(context_ref context, const stream_options &options, caller at = {})
         : handle_owner(detail::result<c_type *>(at, cushim_stream_with_options, context.get(),
                                                 options.get())) {}
 
     /// Another reference to the same stream, which lasts until the last is destroyed.
+    /// Calls `cushim_stream_clone`.
     static stream clone(stream_ref other, caller at = {}) {
         return stream(detail::result<c_type *>(at, cushim_stream_clone, other.get()));
     }
+    /// The context's legacy default stream, which waits for and holds up all blocking streams.
+    /// Calls `cushim_stream_legacy`.
     static stream legacy(context_ref context, caller at = {}) {
         return stream(detail::result<c_type *>(at, cushim_stream_legacy, context.get()));
     }
-    /// The default stream of whichever thread makes each call.
+    /// The default stream of whichever thread makes each call. Calls `cushim_stream_per_thread`.
     static stream per_thread(context_ref context, caller at = {}) {
         return stream(detail::result<c_type *>(at, cushim_stream_per_thread, context.get()));
     }

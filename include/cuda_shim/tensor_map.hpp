@@ -60,14 +60,19 @@ enum class l2_promotion {
 template <class T>
 class per_dimension {
 public:
+    /// No numbers.
     per_dimension() = default;
+    /// Copies a braced list.
     per_dimension(std::initializer_list<T> values) noexcept { copy(values); }
+    /// Copies the elements of a container.
     template <class Container, class = decltype(static_cast<const Container *>(nullptr)->data())>
     per_dimension(const Container &values) noexcept {
         copy(values);
     }
 
+    /// The numbers, as an array for the C API.
     const T *data() const noexcept { return &values_[0]; }
+    /// How many numbers there are.
     size_t size() const noexcept { return size_; }
 
 private:
@@ -84,39 +89,57 @@ private:
 
 /// A tensor in global memory. A row-major matrix has the sizes `{columns, rows}`.
 struct tensor_layout {
+    /// The type of each element.
     tensor_element element;
+    /// The elements along each dimension, from the innermost.
     per_dimension<uint64_t> sizes;
-    /// In bytes, for each dimension after the first. Leave it out for a tensor with no gaps.
+    /// The bytes from one index to the next, for each dimension after the first. Leave it out for a
+    /// tensor with no gaps.
     per_dimension<uint64_t> strides = {};
 };
 
 /// What an im2col load gathers. The corners have an offset for each spatial dimension.
 struct im2col_box {
-    per_dimension<int32_t> lower_corner, upper_corner;
-    uint32_t channels, pixels;
+    /// The offsets from the tensor's start to the box's.
+    per_dimension<int32_t> lower_corner;
+    /// The offsets from the tensor's end to the box's.
+    per_dimension<int32_t> upper_corner;
+    /// The channels that are loaded of each pixel.
+    uint32_t channels;
+    /// The pixels that are loaded at once.
+    uint32_t pixels;
 };
 
 /// The less common parts of a tensor map.
 class tensor_map_options {
 public:
+    /// Shuffles a tile's rows over the banks of shared memory. A row must fit the swizzle's span.
+    /// Sets `cushim_tensor_map_options::swizzle`.
     tensor_map_options &swizzle(cushim::swizzle how) noexcept {
         return options_.swizzle = static_cast<int>(how), *this;
     }
+    /// Says how many bytes of channels lie together. Such a tensor's strides must be given.
+    /// Sets `cushim_tensor_map_options::interleave`.
     tensor_map_options &interleave(cushim::interleave how) noexcept {
         return options_.interleave = static_cast<int>(how), *this;
     }
+    /// Says how many bytes the L2 cache fetches at once.
+    /// Sets `cushim_tensor_map_options::l2_promotion`.
     tensor_map_options &l2_promotion(cushim::l2_promotion how) noexcept {
         return options_.l2_promotion = static_cast<int>(how), *this;
     }
     /// Makes floating-point elements outside the tensor read as a NaN, in place of zero.
+    /// Sets `cushim_tensor_map_options::nan_fill`.
     tensor_map_options &nan_fill() noexcept { return options_.nan_fill = 1, *this; }
     /// Takes every nth element along each dimension, from 1 to 8.
+    /// Sets `cushim_tensor_map_options::element_strides`.
     tensor_map_options &element_strides(const per_dimension<uint32_t> &steps, caller at = {}) {
         if (steps.size() > 5) detail::refuse(at.file, at.line, "a tensor has at most 5 element strides");
         for (size_t i = 0; i < 5; i++) options_.element_strides[i] = steps.data()[i];
         return *this;
     }
 
+    /// The `cushim_tensor_map_options` that these make, for the C API.
     const cushim_tensor_map_options *get() const noexcept { return &options_; }
 
 private:
@@ -126,7 +149,8 @@ private:
 /// A `CUtensorMap`, to pass to a kernel by value. It holds the tensor's address, and keeps nothing
 /// alive. A refusal to make one names the rule and the values.
 struct tensor_map : cushim_tensor_map {
-    /// For a tensor that is moved in tiles of these sizes.
+    /// Describes the tensor at `address`, to be moved in tiles of the sizes in `tile`.
+    /// Calls `cushim_tensor_map_tiled`.
     static tensor_map tiled(context_ref context, const void *address, const tensor_layout &layout,
                             const per_dimension<uint32_t> &tile, const tensor_map_options &options = {},
                             caller at = {}) {
@@ -137,7 +161,8 @@ struct tensor_map : cushim_tensor_map {
               at);
         return map;
     }
-    /// For a tensor that is gathered into the columns of a convolution.
+    /// Describes the tensor at `address`, to be gathered into the columns of a convolution.
+    /// Calls `cushim_tensor_map_im2col`.
     static tensor_map im2col(context_ref context, const void *address, const tensor_layout &layout,
                              const im2col_box &gather, const tensor_map_options &options = {},
                              caller at = {}) {
@@ -154,7 +179,7 @@ struct tensor_map : cushim_tensor_map {
         }
         return map;
     }
-    /// Points the map at another tensor of the same layout.
+    /// Points the map at another tensor of the same layout. Calls `cushim_tensor_map_replace_address`.
     void replace_address(context_ref context, const void *address, caller at = {}) {
         check(cushim_tensor_map_replace_address(this, context.get(), address), at);
     }

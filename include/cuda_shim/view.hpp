@@ -37,33 +37,42 @@ class view : public detail::ref<cushim_buffer> {
     static_assert(std::is_trivially_copyable_v<T>, "elements must be trivially copyable");
 
 public:
+    /// The elements' type, without const.
     using value_type = std::remove_cv_t<T>;
 
+    /// An empty view.
     view() = default;
-    /// As many whole elements as a buffer from the C API holds.
+    /// As many whole elements as a `cushim_buffer` from the C API holds.
     explicit view(const cushim_buffer *buffer) noexcept
         : ref(buffer),
           ptr_(buffer ? static_cast<T *>(cushim_buffer_ptr(buffer)) : nullptr),
           size_(buffer ? cushim_buffer_len(buffer) / sizeof(T) : 0) {}
+    /// A read-only view of the elements of a writable one.
     template <class U, class = std::enable_if_t<std::is_same_v<const U, T>>>
     view(const view<U> &other) noexcept
         : view(other.get(), other.ptr(), other.offset_bytes(), other.size()) {}
 
-    /// The address to give a kernel or a CUDA library, for every kind of memory.
+    /// The address to give a kernel or a CUDA library, for every kind of memory. It comes from
+    /// `cushim_buffer_ptr`.
     T *ptr() const noexcept { return ptr_; }
+    /// How many elements there are.
     size_t size() const noexcept { return size_; }
+    /// Whether there are no elements.
     bool empty() const noexcept { return size_ == 0; }
+    /// The size of all the elements, in bytes.
     size_t size_bytes() const noexcept { return size_ * sizeof(T); }
-    /// Where the view starts in the C API's buffer.
+    /// Where the view starts in the `cushim_buffer` that `get` gives, in bytes.
     size_t offset_bytes() const noexcept { return offset_; }
+    /// The kind of memory, and its device. Calls `cushim_buffer_location`.
     cushim::location location() const noexcept {
         return cushim::location(cushim_buffer_location(get()));
     }
+    /// The context that the memory belongs to. Calls `cushim_buffer_context`.
     context_ref context() const noexcept { return context_ref(cushim_buffer_context(get())); }
-    /// Whether copies and fills refuse to write the memory.
+    /// Whether copies and fills refuse to write the memory. Calls `cushim_buffer_is_read_only`.
     bool is_read_only() const noexcept { return cushim_buffer_is_read_only(get()); }
 
-    /// `count` elements, from the one at `first`.
+    /// A view of `count` elements, from the one at `first`. It fails if they run past the end.
     view slice(size_t first, size_t count, caller at = {}) const {
         if (first <= size_ && count <= size_ - first) {
             return view(get(), ptr_ + first, offset_ + first * sizeof(T), count);
@@ -85,6 +94,7 @@ public:
         return view<other>(get(), reinterpret_cast<other *>(ptr_), offset_, size_bytes() / sizeof(U));
     }
     /// The elements, for the CPU. It fails for device memory; `location` tells beforehand.
+    /// Calls `cushim_buffer_host_data`.
     host_span<T> host_data(caller at = {}) const {
         if (get() && empty()) return {};
         if (auto *start = static_cast<char *>(cushim_buffer_host_data(get()))) {
@@ -94,51 +104,62 @@ public:
         return {};
     }
 
-    /// Copies `host`, which is of the same size, in `stream`'s order, and waits.
+    /// Copies from `host`, which is of the same size, in `stream`'s order, and waits.
+    /// Calls `cushim_buffer_upload`.
     void upload(stream_ref stream, host_span<const T> host, caller at = {}) const {
         static_assert(detail::copyable<T, T>());
         whole(cushim_buffer_upload, stream, host, size_, host.size(), at);
     }
-    /// Without the wait. Unless `host` is pinned, it may still block.
+    /// `upload` without the wait. Leave `host` untouched until the copy has finished. Unless it is
+    /// pinned, the call may still block. Calls `cushim_buffer_upload_async`.
     void upload_async(stream_ref stream, host_span<const T> host, caller at = {}) const {
         static_assert(detail::copyable<T, T>());
         whole(cushim_buffer_upload_async, stream, host, size_, host.size(), at);
     }
-    /// To device or managed memory, without the wait, whatever memory `host` is. That has been read when
-    /// this returns.
+    /// An upload to device or managed memory that does not wait, whatever memory `host` is. That has
+    /// been read when this returns. Calls `cushim_buffer_upload_staged_async`.
     void upload_staged_async(stream_ref stream, host_span<const T> host, caller at = {}) const {
         static_assert(detail::copyable<T, T>());
         whole(cushim_buffer_upload_staged_async, stream, host, size_, host.size(), at);
     }
     /// Copies to `host`, which is of the same size, in `stream`'s order, and waits.
+    /// Calls `cushim_buffer_download`.
     void download(stream_ref stream, host_span<value_type> host, caller at = {}) const {
         whole(cushim_buffer_download, stream, host, host.size(), size_, at);
     }
-    /// Without the wait. Unless `host` is pinned, it may still block.
+    /// `download` without the wait. Leave `host` untouched until the copy has finished. Unless it is
+    /// pinned, the call may still block. Calls `cushim_buffer_download_async`.
     void download_async(stream_ref stream, host_span<value_type> host, caller at = {}) const {
         whole(cushim_buffer_download_async, stream, host, host.size(), size_, at);
     }
 
+    /// Copies a rectangle from `host` to the start of this view, in `stream`'s order, and waits.
+    /// Calls `cushim_buffer_upload_2d`.
     void upload_2d(stream_ref stream, host_span<const T> host, rectangle shape,
                    caller at = {}) const {
         static_assert(detail::copyable<T, T>());
         rows(cushim_buffer_upload_2d, stream, host, shape, size_, host.size(), at);
     }
+    /// `upload_2d` without the wait. Calls `cushim_buffer_upload_2d_async`.
     void upload_2d_async(stream_ref stream, host_span<const T> host, rectangle shape,
                          caller at = {}) const {
         static_assert(detail::copyable<T, T>());
         rows(cushim_buffer_upload_2d_async, stream, host, shape, size_, host.size(), at);
     }
+    /// Copies a rectangle from the start of this view to `host`, in `stream`'s order, and waits.
+    /// Calls `cushim_buffer_download_2d`.
     void download_2d(stream_ref stream, host_span<value_type> host, rectangle shape,
                      caller at = {}) const {
         rows(cushim_buffer_download_2d, stream, host, shape, host.size(), size_, at);
     }
+    /// `download_2d` without the wait. Calls `cushim_buffer_download_2d_async`.
     void download_2d_async(stream_ref stream, host_span<value_type> host, rectangle shape,
                            caller at = {}) const {
         rows(cushim_buffer_download_2d_async, stream, host, shape, host.size(), size_, at);
     }
 
-    /// For managed memory. Advice that names no processor ignores `processor`.
+    /// Tells the driver how managed memory will be used. Advice that names no processor ignores
+    /// `processor`. Calls `cushim_buffer_advise`.
     void advise(advice hint, device processor = cpu, caller at = {}) const {
         check(cushim_buffer_advise(get(), offset_, size_bytes(), static_cast<int>(hint),
                                    processor.ordinal()),

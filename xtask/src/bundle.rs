@@ -73,7 +73,7 @@ fn pack_programs(sh: &Shell, archive: &Path) -> Result<()> {
     let scratch = sh.create_temp_dir()?;
     let scratch = scratch.path();
     sh.create_dir(scratch.join("bin"))?;
-    for artifacts::Program { kind, name, path } in programs {
+    for artifacts::Program { kind, name, path, .. } in programs {
         let name = if kind == "bin" { name } else { format!("{kind}-{name}") };
         cmd!(sh, "strip -o {scratch}/bin/{name} {path}").quiet().run()?;
     }

@@ -53,6 +53,32 @@ pub const NEWEST: Compilers = Compilers {
     }],
 };
 
+/// [`NEWEST`]'s libraries, for Windows.
+const FOR_WINDOWS: [Wheel; 2] = [
+    Wheel {
+        name: "nvidia-cuda-nvrtc",
+        version: "13.5.79",
+        sha256: "2c0103d6359b7e4cc772545e61cc0e0c7eb2cc5c20065bd6439293f20eea969f",
+    },
+    Wheel {
+        name: "nvidia-nvjitlink",
+        version: "13.5.79",
+        sha256: "999db16f69b485ca0ce1c81fbdd28a308137662d8f6585790ab75b49510c83b8",
+    },
+];
+
+/// As [`Compilers::environment`] for the newest release, to a program under Wine. The headers are
+/// Linux's.
+pub fn environment_under_wine(cache: &Path) -> Result<[(&'static str, OsString); 2]> {
+    let mut folders = vec![tools::wheels_for(&["win_amd64"], &FOR_WINDOWS)?];
+    for wheel in NEWEST.more_headers.chunks(1).chain(NEWEST.headers.wheels.chunks(1)) {
+        folders.push(tools::wheels(wheel)?);
+    }
+    let in_wine = |path: &Path| format!("Z:{}", path.display()).replace('/', "\\");
+    let folders: Vec<_> = folders.iter().map(|folder| in_wine(folder)).collect();
+    Ok([("PYTHONPATH", folders.join(";").into()), ("CUSHIM_CACHE_DIR", in_wine(cache).into())])
+}
+
 impl Compilers {
     pub fn name(&self) -> &'static str {
         self.libraries.name

@@ -1,63 +1,119 @@
 //! The prebuilt prefix and its archive. CMake's install rules decide what is in them.
 
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-/// The archive's name, less `.tar.gz`, and the folder that it unpacks to.
-pub fn name() -> String {
-    format!("cuda-shim-{}-{}-linux", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH)
+use crate::cross::{self, Platform};
+
+/// Which prefix to build.
+#[derive(Clone, Copy)]
+pub struct Build {
+    /// Without one, it is for this machine.
+    pub platform: Option<Platform>,
+    /// Cargo's: `release` or `dev`.
+    pub profile: &'static str,
+    pub has_command: bool,
 }
 
-/// Writes the prefix in `dir`, and an archive of it there too.
-pub fn run(dir: &Path) -> Result<()> {
-    let sh = Shell::new()?;
-    let (stage, name) = (sh.create_temp_dir()?, name());
-    let (stage, archive) = (stage.path(), format!("{name}.tar.gz"));
-    install(&stage.join(&name), Contents::Everything)?;
-    // Without owners and times, the same files give the same archive.
-    let plain =
-        ["--sort=name", "--mtime=2020-01-01 UTC", "--owner=0", "--group=0", "--numeric-owner"];
-    cmd!(sh, "tar -czf {stage}/{archive} {plain...} -C {stage} {name}").quiet().run()?;
-    fs::rename(stage.join(&archive), stage.join(&name).join(&archive))?;
-    publish(&stage.join(&name), dir)?;
-    println!("wrote the prefix {0} and the archive {0}/{archive}", dir.display());
-    Ok(())
-}
+impl Build {
+    pub const RELEASE: Self = Self { platform: None, profile: "release", has_command: true };
 
-/// Writes the prefix in `dir`, without the archive, and without the command, which is slow to build.
-pub fn prefix(dir: &Path) -> Result<()> {
-    let stage = tempfile::tempdir()?;
-    install(stage.path(), Contents::Libraries)?;
-    publish(stage.path(), dir)
-}
+    /// The archive's name, less its extension, and the folder that it unpacks to.
+    pub fn name(self) -> String {
+        let system = match self.platform {
+            Some(Platform::Windows) => "x86_64-windows-mingw".into(),
+            Some(Platform::Aarch64) => "aarch64-linux".into(),
+            None if cfg!(windows) => "x86_64-windows-msvc".into(),
+            None => format!("{}-linux", std::env::consts::ARCH),
+        };
+        format!("cuda-shim-{}-{system}", env!("CARGO_PKG_VERSION"))
+    }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Contents {
-    Everything,
-    Libraries,
-}
+    pub fn archive(self) -> String {
+        self.name() + if self.is_for_windows() { ".zip" } else { ".tar.gz" }
+    }
 
-fn install(prefix: &Path, contents: Contents) -> Result<()> {
-    let has_command = contents == Contents::Everything;
-    let sh = Shell::new()?;
-    let (root, target) = (crate::root(), crate::root().join("target"));
-    let build = target.join("dist");
-    cmd!(sh, "cmake -S {root} -B {build} -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_LIBDIR=lib")
+    fn is_for_windows(self) -> bool {
+        self.platform.map_or(cfg!(windows), |platform| platform == Platform::Windows)
+    }
+
+    /// Writes the prefix in `dir`, and an archive of it there too.
+    pub fn run(self, dir: &Path) -> Result<()> {
+        let (sh, stage) = (Shell::new()?, tempfile::tempdir()?);
+        let (prefix, name, archive) = (stage.path().join(self.name()), self.name(), self.archive());
+        self.install(&prefix)?;
+        sh.change_dir(stage.path());
+        // Without owners and times, the same files give the same archive.
+        let time = "--mtime=2020-01-01 UTC";
+        let pack = if self.is_for_windows() {
+            let files = files(&prefix)?.into_iter().map(|file| Path::new(&name).join(file));
+            cmd!(sh, "cmake -E tar cf {archive} --format=zip {time} {files...}")
+        } else {
+            cmd!(
+                sh,
+                "tar -czf {archive} {time} --sort=name --owner=0 --group=0 --numeric-owner {name}"
+            )
+        };
+        pack.quiet().run()?;
+        fs::rename(stage.path().join(&archive), prefix.join(&archive))?;
+        publish(&prefix, dir)?;
+        println!(
+            "wrote the prefix {} and the archive {}",
+            dir.display(),
+            dir.join(archive).display()
+        );
+        Ok(())
+    }
+
+    fn install(self, prefix: &Path) -> Result<()> {
+        let (root, Self { platform, profile, has_command }) = (crate::root(), self);
+        let (sh, target) = match platform {
+            Some(platform) => (platform.shell()?, cross::target_dir()),
+            None => (Shell::new()?, root.join("target")),
+        };
+        let build = target.join(platform.map_or("", Platform::target)).join("dist");
+        cmd!(
+            sh,
+            "cmake -S {root} -B {build} -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_LIBDIR=lib"
+        )
         .arg(format!("-DCUDA_SHIM_CARGO_TARGET_DIR={}", target.display()))
+        .arg(format!("-DCUDA_SHIM_CARGO_PROFILE={profile}"))
         .arg(format!("-DCUDA_SHIM_COMMAND={has_command}"))
+        .args(platform.iter().flat_map(|platform| platform.cmake_options()))
+        .args(platform.and(sh.var("CARGO").ok()).map(|it| format!("-DCUDA_SHIM_CARGO={it}")))
         .quiet()
         .ignore_stdout()
         .run()
         .context("this task needs CMake 3.20 or newer and a C compiler")?;
-    cmd!(sh, "cmake --build {build}").quiet().ignore_stdout().run()?;
-    cmd!(sh, "cmake --install {build} --strip --prefix {prefix}").quiet().ignore_stdout().run()?;
-    let command = has_command.then(|| prefix.join("bin/cushim"));
-    cmd!(sh, "strip {command...} {prefix}/lib/cuda_fake/libcuda.so.1").quiet().run()?;
-    Ok(())
+        cmd!(sh, "cmake --build {build} --config Release").quiet().ignore_stdout().run()?;
+        cmd!(sh, "cmake --install {build} --strip --prefix {prefix}")
+            .quiet()
+            .ignore_stdout()
+            .run()?;
+
+        // CMake strips only what it has linked itself. MSVC leaves nothing to strip.
+        let (strip, fake, command) = match platform {
+            Some(Platform::Windows) => {
+                (Platform::Windows.tool("strip"), "nvcuda.dll", "cushim.exe")
+            }
+            Some(other) => (other.tool("strip"), "libcuda.so.1", "cushim"),
+            None if cfg!(windows) => return Ok(()),
+            None => ("strip".into(), "libcuda.so.1", "cushim"),
+        };
+        let command = has_command.then(|| prefix.join("bin").join(command));
+        Ok(cmd!(sh, "{strip} {command...} {prefix}/lib/cuda_fake/{fake}").quiet().run()?)
+    }
+}
+
+/// Writes this machine's prefix in `dir`, without the archive, and without the command, which is
+/// slow to build.
+pub fn prefix(dir: &Path) -> Result<()> {
+    let stage = tempfile::tempdir()?;
+    Build { has_command: false, ..Build::RELEASE }.install(stage.path())?;
+    publish(stage.path(), dir)
 }
 
 /// Copies `stage` into `dir`, or nothing at all if that would change a file already there.
@@ -78,8 +134,9 @@ pub fn publish(stage: &Path, dir: &Path) -> Result<()> {
         let (from, to) = (stage.join(&file), dir.join(&file));
         fs::create_dir_all(to.parent().unwrap_or(dir))
             .and_then(|()| match fs::read_link(&from) {
-                Ok(target) => symlink(target, &to),
-                Err(_) => fs::copy(&from, &to).map(drop),
+                #[cfg(unix)]
+                Ok(target) => std::os::unix::fs::symlink(target, &to),
+                _ => fs::copy(&from, &to).map(drop),
             })
             .with_context(|| format!("writing {}", to.display()))?;
     }

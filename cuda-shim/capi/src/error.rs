@@ -203,7 +203,7 @@ pub extern "C" fn cushim_check_nvrtc(status: c_int) -> c_int {
     check(nvrtcResult(status as _))
 }
 
-/// The same for an `nvJitLinkResult`, with `CUSHIM_ERROR_NVJITLINK`.
+/// Explains the `nvJitLinkResult` of your own call. A failure gives `CUSHIM_ERROR_NVJITLINK`.
 #[unsafe(no_mangle)]
 pub extern "C" fn cushim_check_nvjitlink(status: c_int) -> c_int {
     check(nvJitLinkResult(status as _))

@@ -12,9 +12,9 @@ use crate::sized::{self, Growing, switch};
 
 /// The capturing thread's raw calls spoil the capture if they would fall outside it.
 pub const CUSHIM_CAPTURE_MODE_THREAD_LOCAL: c_int = 0;
-/// Any thread's do.
+/// Any thread's raw calls spoil the capture if they would fall outside it.
 pub const CUSHIM_CAPTURE_MODE_GLOBAL: c_int = 1;
-/// Nobody's do, and another thread may end the capture.
+/// Such raw calls don't spoil the capture, and another thread may end it.
 pub const CUSHIM_CAPTURE_MODE_RELAXED: c_int = 2;
 
 /// The stream is not capturing.

@@ -91,8 +91,8 @@ pub unsafe extern "C" fn cushim_jit_load(
     make(out, || jit::load(need!(context), unsafe { source_of("source", source) }?))
 }
 
-/// Messages call the source `name`, and `#include "..."` looks first in that path's folder. The
-/// file itself is not read.
+/// Creates a program of `source`. Messages call it `name`, and `#include "..."` looks first in that
+/// path's folder. The file itself is not read.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cushim_program_create(
     name: *const c_char,

@@ -17,7 +17,7 @@ pub const CUSHIM_CACHE_CONFIG_NO_PREFERENCE: c_int = 0;
 pub const CUSHIM_CACHE_CONFIG_PREFER_SHARED: c_int = 1;
 /// A larger L1 cache, and less shared memory.
 pub const CUSHIM_CACHE_CONFIG_PREFER_L1: c_int = 2;
-/// As much of each.
+/// As much L1 cache as shared memory.
 pub const CUSHIM_CACHE_CONFIG_PREFER_EQUAL: c_int = 3;
 
 /// A kernel, and its name with a NUL.

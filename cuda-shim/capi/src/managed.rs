@@ -24,9 +24,10 @@ pub const CUSHIM_ADVICE_UNSET_ACCESSED_BY: c_int = 6;
 
 /// Every stream's work may use the memory, as at first.
 pub const CUSHIM_ATTACHMENT_GLOBAL: c_int = 0;
-/// No stream's may.
+/// No stream's work may use the memory.
 pub const CUSHIM_ATTACHMENT_HOST: c_int = 1;
-/// This stream's may, until it is destroyed. It can't be the legacy default stream.
+/// Only this stream's work may use the memory, until the stream is destroyed. It can't be the
+/// legacy default stream.
 pub const CUSHIM_ATTACHMENT_STREAM: c_int = 2;
 
 fn processor_of(processor: c_int) -> Result<Processor> {

@@ -58,7 +58,7 @@ pub const CUSHIM_SWIZZLE_BYTES64: c_int = 2;
 pub const CUSHIM_SWIZZLE_BYTES128: c_int = 3;
 /// 32-byte pieces are shuffled within 128 bytes. It needs compute capability 10.0.
 pub const CUSHIM_SWIZZLE_BYTES128_ATOM32: c_int = 4;
-/// The same, and every other row swaps the halves of each 16 bytes.
+/// `CUSHIM_SWIZZLE_BYTES128_ATOM32`, and every other row swaps the halves of each 16 bytes.
 pub const CUSHIM_SWIZZLE_BYTES128_ATOM32_FLIP8: c_int = 5;
 /// 64-byte pieces are shuffled within 128 bytes. It needs compute capability 10.0.
 pub const CUSHIM_SWIZZLE_BYTES128_ATOM64: c_int = 6;
@@ -72,11 +72,11 @@ pub const CUSHIM_INTERLEAVE_BYTES32: c_int = 2;
 
 /// The L2 cache fetches no more than for any load.
 pub const CUSHIM_L2_PROMOTION_NONE: c_int = 0;
-/// It fetches 64 bytes at once.
+/// The L2 cache fetches 64 bytes at once.
 pub const CUSHIM_L2_PROMOTION_BYTES64: c_int = 1;
-/// It fetches 128 bytes at once.
+/// The L2 cache fetches 128 bytes at once.
 pub const CUSHIM_L2_PROMOTION_BYTES128: c_int = 2;
-/// It fetches 256 bytes at once.
+/// The L2 cache fetches 256 bytes at once.
 pub const CUSHIM_L2_PROMOTION_BYTES256: c_int = 3;
 
 // The value of each constant above, at its number.

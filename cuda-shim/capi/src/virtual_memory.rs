@@ -145,7 +145,7 @@ pub extern "C" fn cushim_reservation_ptr(reservation: Option<&cushim_reservation
     value(|| Ok(need!(reservation).ptr().as_ptr().cast()))
 }
 
-/// In bytes: what was asked for, rounded up to the granularity.
+/// The size in bytes: what was asked for, rounded up to the granularity.
 #[unsafe(no_mangle)]
 pub extern "C" fn cushim_reservation_size(reservation: Option<&cushim_reservation>) -> usize {
     value(|| Ok(need!(reservation).size()))
@@ -230,7 +230,7 @@ pub unsafe extern "C" fn cushim_physical_memory_borrow(
     make(out, || Ok(unsafe { PhysicalMemory::borrow_raw(need!(context), raw, size) }))
 }
 
-/// Adopts such a handle, which nobody else then releases.
+/// Adopts a `CUmemGenericAllocationHandle`, which nobody else then releases.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cushim_physical_memory_adopt(
     context: Option<&cushim_context>,
@@ -267,7 +267,7 @@ pub extern "C" fn cushim_physical_memory_raw(memory: Option<&cushim_physical_mem
     value(|| Ok(need!(memory).raw()))
 }
 
-/// In bytes: what was asked for, rounded up to the granularity.
+/// The size in bytes: what was asked for, rounded up to the granularity.
 #[unsafe(no_mangle)]
 pub extern "C" fn cushim_physical_memory_size(memory: Option<&cushim_physical_memory>) -> usize {
     value(|| Ok(need!(memory).size()))
@@ -316,7 +316,7 @@ pub extern "C" fn cushim_mapping_ptr(mapping: Option<&cushim_mapping>) -> *mut c
     value(|| Ok(need!(mapping).ptr().as_ptr().cast()))
 }
 
-/// In bytes.
+/// How many bytes are mapped.
 #[unsafe(no_mangle)]
 pub extern "C" fn cushim_mapping_size(mapping: Option<&cushim_mapping>) -> usize {
     value(|| Ok(need!(mapping).size()))

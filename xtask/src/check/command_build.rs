@@ -1,7 +1,6 @@
 //! Building the command needs no C++ compiler, and compiles nothing under `tests/`.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
@@ -14,7 +13,7 @@ pub fn run() -> Result<()> {
     sh.change_dir(crate::root());
     let cc = scratch.path().join("cc");
     fs::write(&cc, LOGGING_CC)?;
-    fs::set_permissions(&cc, fs::Permissions::from_mode(0o755))?;
+    cmd!(sh, "chmod +x {cc}").quiet().run()?;
     // The compiler's path is new each time, so cargo runs every build script that uses it again.
     cmd!(sh, "cargo check --quiet")
         .env("CC", &cc)

@@ -1,6 +1,6 @@
-//! The README and the docs: every snippet compiles, and every link and C name exists.
+//! The README and the docs: every snippet compiles, and every link, C name and C++ name exists.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +9,13 @@ use regex::Regex;
 use xshell::{Shell, cmd};
 
 use crate::{dist, root};
+
+/// The first parts of lower-case paths that are not our C++: Rust's crates and modules, CMake's targets
+/// and other libraries' namespaces. Any other is taken for ours, so that a misspelt class is caught.
+const NOT_OUR_CPP: &str =
+    "arrow cub cuda cuda_fake cuda_shim cuda_sys cudarc dlpack driver runtime std tables thrust";
+/// The headers declare this for nvcc alone, so the host's compiler can't look it up.
+const NVCC_ONLY: &str = "kernel_of";
 
 pub fn run() -> Result<()> {
     let mut pages = vec![root().join("README.md")];
@@ -24,6 +31,7 @@ pub fn run() -> Result<()> {
         Regex::new(r"(?ms)(?:^<!-- from: (\S+) -->\n)?^```(rust|c|cpp)\b[^\n]*\n(.*?)^```")?;
 
     let (mut faults, mut rust, mut snippets) = (Vec::new(), Vec::new(), 0);
+    let mut cpp = Vec::new();
     for page in &pages {
         let text = fs::read_to_string(page)?;
         let mut found = broken_links(page, &text)?;
@@ -31,6 +39,7 @@ pub fn run() -> Result<()> {
             .captures_iter(&text)
             .filter(|name| !declared.contains(&name[1]) && !is_pattern(&name[1]));
         found.extend(unknown.map(|name| format!("no header has {}", &name[0])));
+        cpp.extend(cpp_names(&text)?.into_iter().map(|name| (page.as_path(), name)));
         for block in block.captures_iter(&text) {
             snippets += 1;
             let outcome = match (block.get(1), &block[2]) {
@@ -45,15 +54,83 @@ pub fn run() -> Result<()> {
         }
         faults.extend(found.iter().map(|fault| format!("{}: {fault}", page.display())));
     }
+    faults.extend(undeclared(&cpp, &headers)?);
     ensure!(faults.is_empty(), "{}", faults.join("\n"));
     compile_rust(&rust)?;
-    println!("{snippets} snippets in {} pages", pages.len());
+    println!("{snippets} snippets and {} C++ names in {} pages", cpp.len(), pages.len());
     Ok(())
 }
 
 /// A name that stands for many, such as `cushim_x_raw`.
 fn is_pattern(name: &str) -> bool {
     name.starts_with("cushim_x_") || name == "cushim_noun_verb"
+}
+
+/// The C++ names that a page gives in backticks, such as `cushim::check` and `buffer<T>::pinned`,
+/// without their template arguments and `cushim::`.
+fn cpp_names(text: &str) -> Result<BTreeSet<String>> {
+    let prose = Regex::new(r"(?ms)^```.*?^```")?.replace_all(text, "");
+    let (span, template_arguments) = (Regex::new(r"`[^`]+`")?, Regex::new(r"\b<[^<>:]*>")?);
+    let path = Regex::new(r"(\w+)(?:::\w+)+")?;
+    let mut names = BTreeSet::new();
+    for span in span.find_iter(&prose) {
+        for path in path.captures_iter(&template_arguments.replace_all(span.as_str(), "")) {
+            let is_foreign = NOT_OUR_CPP.split(' ').any(|first| first == &path[1]);
+            // Rust's types have capitals, and ours in C++ have none.
+            if &path[1] == "cushim" || !(is_foreign || path[0].contains(char::is_uppercase)) {
+                names.insert(path[0].trim_start_matches("cushim::").to_owned());
+            }
+        }
+    }
+    Ok(names)
+}
+
+/// Has the compiler look each name up, so that inherited members count and private ones don't.
+fn undeclared(names: &[(&Path, String)], headers: &str) -> Result<Vec<String>> {
+    let declared_by = |pattern: &str| -> Result<HashSet<&str>> {
+        Ok(Regex::new(pattern)?.captures_iter(headers).map(|c| c.extract::<1>().1[0]).collect())
+    };
+    let templates = declared_by(r"(?m)^template <.*>\n(?:class|struct) (\w+)")?;
+    let enums = declared_by(r"(?m)^enum class (\w+)")?;
+    let namespaces = declared_by(r"(?m)^namespace (\w+)")?;
+
+    let mut source = String::from("#include <cuda_shim.hpp>\n");
+    for (index, (_, name)) in names.iter().enumerate() {
+        if name == NVCC_ONLY && headers.contains(&format!(" {NVCC_ONLY}(")) {
+            continue;
+        }
+        let name = format!("cushim::{name}");
+        let (scope, member) = name.rsplit_once("::").context("a name with no scope")?;
+        let innermost = scope.rsplit("::").next().unwrap_or(scope);
+        let lookup = if namespaces.contains(innermost) {
+            format!("namespace lookup{index} {{ using {name}; }}")
+        } else if enums.contains(innermost) {
+            format!("auto lookup{index} = {name};")
+        } else {
+            let arguments = if templates.contains(innermost) { "<int>" } else { "" };
+            let class = format!("{scope}{arguments}");
+            format!("struct lookup{index} : {class} {{ using {class}::{member}; }};")
+        };
+        source += &format!("#line 1 \"lookup{index}\"\n{lookup}\n");
+    }
+
+    let (sh, include) = (Shell::new()?, root().join("include"));
+    let compile = cmd!(sh, "c++ -xc++ -std=c++17 -w -fsyntax-only -I{include} -");
+    let output = compile.stdin(source).quiet().ignore_status().output()?;
+    let errors = String::from_utf8_lossy(&output.stderr);
+    let faults: Vec<_> = (names.iter().enumerate())
+        .filter(|(index, _)| errors.contains(&format!("lookup{index}:1:")))
+        .map(|(_, (page, name))| {
+            format!(
+                "{}: the C++ headers have no `cushim::{name}`; correct it or, if it is not our C++, \
+                 add its first part to NOT_OUR_CPP in {}",
+                page.display(),
+                file!()
+            )
+        })
+        .collect();
+    ensure!(output.status.success() || !faults.is_empty(), "looking up C++ names:\n{errors}");
+    Ok(faults)
 }
 
 fn under(folder: &str) -> Result<Vec<PathBuf>> {

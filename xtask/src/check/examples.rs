@@ -1,4 +1,5 @@
 //! Runs every example on the fake, and then again with each of its driver calls failing in turn.
+//! Those that need libcudart or cuBLAS, which can't run on the fake, are only built.
 
 use std::ffi::OsString;
 use std::ops::Range;
@@ -9,10 +10,12 @@ use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use xshell::{Shell, cmd};
 
-use crate::{artifacts, dist, root};
+use crate::{artifacts, dist, root, tools};
 
-/// It calls libcudart, which can't run on the fake.
-const NEEDS_A_GPU: &str = "reset";
+/// The Rust examples that call libcudart or cuBLAS.
+const NEED_A_GPU: &[&str] = &["reset", "cublas"];
+/// Their driver calls are cudarc's too, so how they fail is not ours to check.
+const ON_CUDARC: &[&str] = &["cudarc_before", "cudarc_mixed"];
 /// Calls that release an object. If one fails the object leaks, and a drop can't report that.
 const RELEASES: &str = "Destroy|Free|Unload|Release|Unregister|Unmap";
 /// Calls that may fail without making the program fail, which still verifies its result: those that
@@ -42,12 +45,17 @@ pub fn run() -> Result<()> {
         .run()?;
 
     let rust = artifacts::programs(&["--workspace", "--examples"])?.into_iter();
-    let ours =
-        |name: &str| name != NEEDS_A_GPU && root.join(format!("examples/{name}.rs")).exists();
+    let ours = |name: &str| {
+        let is_in = |folder| root.join(format!("{folder}/{name}.rs")).exists();
+        !NEED_A_GPU.contains(&name) && (is_in("examples") || is_in("examples/moving-in"))
+    };
     let mut programs: Vec<_> = rust.filter(|it| ours(&it.name)).map(|it| it.path).collect();
-    let headers = crate::images::nvcc(13)?.with_file_name("../targets/x86_64-linux/include");
+    let nvcc = crate::images::nvcc(13)?;
+    let headers = nvcc.with_file_name("../targets/x86_64-linux/include");
+    build_for_a_gpu(&nvcc, &headers, prefix, scratch)?;
     for source in dist::files(&root.join("examples"))? {
         let (compiler, standard) = match source.extension().and_then(|end| end.to_str()) {
+            _ if source.starts_with("moving-in") => continue,
             Some("c") => ("cc", "-std=c99"),
             Some("cpp") => ("c++", "-std=c++17"),
             _ => continue,
@@ -77,6 +85,31 @@ pub fn run() -> Result<()> {
     })
 }
 
+/// Builds the C++ programs in `examples/moving-in`, which `gpu/steps/moving-in.sh` runs.
+fn build_for_a_gpu(nvcc: &Path, headers: &Path, prefix: &Path, scratch: &Path) -> Result<()> {
+    let (sh, sources) = (Shell::new()?, root().join("examples/moving-in"));
+    for name in ["runtime_before", "runtime_after", "runtime_mixed"] {
+        cmd!(
+            sh,
+            "{nvcc} -std=c++17 -Werror=all-warnings -Xcompiler=-Wall,-Wextra,-Werror
+             -I{prefix}/include {sources}/{name}.cu -L{prefix}/lib -lcuda_shim -o {scratch}/{name}"
+        )
+        .quiet()
+        .run()?;
+    }
+    // cuBLAS itself is hundreds of megabytes, so this takes only its headers and link stubs.
+    let cublas = tools::conda(&["--no-deps", "libcublas-dev=13.1.0.3"])?;
+    let cublas = cublas.join("targets/x86_64-linux");
+    Ok(cmd!(
+        sh,
+        "c++ -std=c++17 -Wall -Wextra -Werror -I{prefix}/include -isystem {headers}
+         -isystem {cublas}/include {sources}/cublas.cpp -L{prefix}/lib -L{cublas}/lib/stubs
+         -lcuda_shim -lcublas -o {scratch}/cublas"
+    )
+    .quiet()
+    .run()?)
+}
+
 /// The calls with which a program's first batch loads and tries its patcher. If one fails, the host patches.
 fn loading_of_patcher(calls: &[String]) -> Result<Range<usize>> {
     let load = calls.iter().position(|call| call == "cuModuleLoadData");
@@ -95,6 +128,8 @@ impl Fake {
             .current_dir(root())
             .envs(self.compilers.clone())
             .env("CUDA_SYS_DRIVER", &self.driver)
+            // cudarc asks the system's loader for the driver.
+            .env("LD_LIBRARY_PATH", self.driver.with_file_name(""))
             .env("CUDA_FAKE_RACES", "1")
             .env("CUDA_FAKE_KERNELS", &self.host_kernels);
         let output = command.env(setting.0, setting.1).output()?;
@@ -108,6 +143,9 @@ impl Fake {
                 status == Some(0) && errors.is_empty(),
                 "with seed {seed} it gave {status:?}:\n{errors}"
             );
+        }
+        if ON_CUDARC.iter().any(|name| program.ends_with(name)) {
+            return Ok(());
         }
         let (_, trace) = self.run(program, ("CUDA_FAKE_TRACE", "1"))?;
         let traced = Regex::new(r"(?m)^cuda-fake: (cu\w+) -> ")?;
@@ -124,8 +162,12 @@ impl Fake {
             let context =
                 format!("when call {}, {call}, fails it gives {status:?}:\n{errors}", index + 1);
             // The call that this one prepares for.
-            let purpose = calls[index..].iter().find(|call| !frames.is_match(call)).unwrap_or(call);
-            let releasing = releases.is_match(purpose);
+            let mut rest = calls[index..].iter().skip_while(|call| frames.is_match(call));
+            let purpose = rest.next().unwrap_or(call);
+            // The release of a staged upload's memory starts with a wait for that upload.
+            let ends_staging = purpose == "cuEventSynchronize"
+                && rest.next().is_some_and(|next| next.starts_with("cuEventDestroy"));
+            let releasing = ends_staging || releases.is_match(purpose);
             let may_pass = releasing
                 || survivable.is_match(call)
                 || patcher.contains(&index)

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
-use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -52,7 +51,7 @@ fn stage(sh: &Shell, dir: &Path) -> Result<()> {
         ("lib/libcuda.so.1", built.join(fake)),
         ("lib/libcuda_shim.so", built.join(shim)),
     ] {
-        symlink(target, dir.join(link))?;
+        cmd!(sh, "ln -s {target} {dir}/{link}").quiet().run()?;
     }
     nanoarrow::add_to_bundle(dir)?;
     cmd!(sh, "cc -shared -fPIC -Iinclude kernels/host_kernels.c -lm -o host_kernels.so")

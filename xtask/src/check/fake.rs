@@ -1,7 +1,6 @@
 //! `cuda-fake` against NVIDIA's headers and NVIDIA's driver.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -28,7 +27,7 @@ fn plain_c_program(sh: &Shell, dir: &Path) -> Result<()> {
     cmd!(sh, "cargo build --quiet --package cuda-fake-libcuda").run()?;
     let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
     let built = crate::root().join(target).join("debug/libcuda_fake_libcuda.so");
-    symlink(built, dir.join("libcuda.so.1"))?;
+    cmd!(sh, "ln -s {built} {dir}/libcuda.so.1").quiet().run()?;
     let (examples, program) = ("cuda-fake/libcuda/examples", dir.join("missing_wait"));
     cmd!(sh, "cc -shared -fPIC -Iinclude {examples}/kernels.c -o {dir}/kernels.so")
         .quiet()

@@ -6,7 +6,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use regex::Regex;
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
@@ -35,7 +34,9 @@ pub fn run() -> Result<()> {
         sh.set_var("CUSHIM_TEST_NVCC", crate::images::nvcc(name[..2].parse()?)?);
         require_found(&sh, &command.path, name)?;
         for Program { name: suite, path, .. } in programs.iter().filter(|it| it.kind == "test") {
-            let passed = passed(&sh, path).with_context(|| format!("{suite}, with CUDA {name}"))?;
+            let run = cmd!(sh, "timeout 600 {path} --ignored").quiet();
+            let passed =
+                artifacts::passed(run).with_context(|| format!("{suite}, with CUDA {name}"))?;
             println!("CUDA {name}, {suite}: {passed} passed");
         }
     }
@@ -56,10 +57,4 @@ fn require_found(sh: &Shell, command: &Path, release: &str) -> Result<()> {
         );
     }
     Ok(())
-}
-
-fn passed(sh: &Shell, suite: &Path) -> Result<String> {
-    let output = cmd!(sh, "timeout 600 {suite} --ignored").quiet().ignore_status().read()?;
-    let count = Regex::new(r"test result: ok\. ([1-9]\d*) passed.*\s*$")?.captures(&output);
-    Ok(count.with_context(|| output.clone())?[1].to_owned())
 }

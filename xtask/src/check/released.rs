@@ -8,10 +8,6 @@ use anyhow::{Context, Result, ensure};
 
 pub type Facts = BTreeSet<String>;
 
-/// Each listing that is newer than a release, with that release. From the next version on, its file
-/// must exist like any other.
-const FIRST_RELEASED_LATER: [(&str, &str); 1] = [("cushim_driver.h", "0.3.0")];
-
 /// Makes today's API the released one.
 pub fn refresh() -> Result<()> {
     record(&folder(), &[super::abi::listings()?, super::rust_api::listings()?].concat())
@@ -20,10 +16,6 @@ pub fn refresh() -> Result<()> {
 /// Fails unless all that was released as `name` is among `facts`.
 pub fn compare(name: &str, facts: &Facts) -> Result<()> {
     let file = path(&folder(), name);
-    if FIRST_RELEASED_LATER.contains(&(name, env!("CARGO_PKG_VERSION"))) && !file.try_exists()? {
-        println!("{name}: nothing is released yet, and {} facts are new", facts.len());
-        return Ok(());
-    }
     let released = read(&file)?;
     ensure!(!released.is_empty(), "api/{name}.txt is empty; restore it from the last release");
     require_kept(name, &released, facts)?;

@@ -2,7 +2,7 @@
 
 pub mod bindings;
 pub mod fake_symbols;
-mod header;
+pub mod header;
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -14,6 +14,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
+use crate::dist::Build;
 use crate::generate::bindings::toolkit::CUDA_13;
 
 type Way = (&'static str, fn(&User) -> Result<()>);
@@ -56,9 +57,9 @@ pub fn run() -> Result<()> {
 
 impl User {
     fn new(home: &Path) -> Result<Self> {
-        let (sh, root, name) = (Shell::new()?, crate::root(), crate::dist::name());
+        let (sh, root, name) = (Shell::new()?, crate::root(), Build::RELEASE.name());
         sh.change_dir(home);
-        crate::dist::run(&home.join("dist"))?;
+        Build::RELEASE.run(&home.join("dist"))?;
         quietly(cmd!(sh, "tar -xzf dist/{name}.tar.gz"))?;
         sh.remove_path("dist")?;
         quietly(cmd!(sh, "mv {name} moved"))?;
@@ -120,16 +121,19 @@ impl User {
 }
 
 /// Runs a consumer, which adds 10 to 1, 2 and 3 in a kernel.
-fn adds(consumer: Cmd) -> Result<()> {
+pub fn adds(consumer: Cmd) -> Result<()> {
     let output = consumer.arg("kernels/kernels.ptx").ignore_status().quiet().output()?;
     // The fake reports leaks and misuse on standard error.
     let clean = output.status.success() && output.stderr.is_empty();
-    ensure!(clean && output.stdout == b"11 12 13\n", "expected 11 12 13, and got {output:?}");
+    ensure!(
+        clean && output.stdout.trim_ascii_end() == b"11 12 13",
+        "expected 11 12 13, and got {output:?}"
+    );
     Ok(())
 }
 
 /// Gives a command's standard output, and shows all that it printed only if it fails.
-fn quietly(command: Cmd) -> Result<String> {
+pub fn quietly(command: Cmd) -> Result<String> {
     let command = command.quiet().ignore_status();
     let output = command.output()?;
     let [out, errors] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));

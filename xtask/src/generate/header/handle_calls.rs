@@ -5,7 +5,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use regex::{Captures, Regex};
+use regex::Regex;
+
+use crate::rewrite::try_replace;
 
 /// The file that defines the macro.
 pub const DEFINITION: &str = "handle_calls.rs";
@@ -23,7 +25,7 @@ pub fn expand(definition: &str, source: &str) -> Result<String> {
     let function = Regex::new(r"(?s)(?:///|#\[doc|\$\(#\[\$\w+\])[^{]*? fn \$(\w+)[^{]*")?;
     let (_, body) = definition.split_once("=> {").context("handle_calls! has no rule")?;
     let argument = Regex::new(r"(?m)((?:^ *///.*\n)*)^ *(\w+): (.+),$")?;
-    replace(source, r"(?ms)^handle_calls! \{$(.*?)^\}$", |found| {
+    try_replace(source, r"(?ms)^handle_calls! \{$(.*?)^\}$", |found| {
         let arguments = argument.captures_iter(&found[1]).map(|argument| {
             let (_, [docs, key, value]) = argument.extract();
             (key, Argument { docs, value })
@@ -43,28 +45,12 @@ fn fill_in(template: &str, arguments: &Arguments) -> Result<String> {
         arguments.get(key).with_context(|| format!("a use of handle_calls! has no `{key}: ...,`"))
     };
     let text =
-        replace(template, r"\$\(#\[\$(\w+)_doc\]\)[*+]\n", |it| Ok(get(&it[1])?.docs.into()))?;
-    let text = replace(&text, r"\$(\w+)", |it| Ok(get(&it[1])?.value.into()))?;
+        try_replace(template, r"\$\(#\[\$(\w+)_doc\]\)[*+]\n", |it| Ok(get(&it[1])?.docs.into()))?;
+    let text = try_replace(&text, r"\$(\w+)", |it| Ok(get(&it[1])?.value.into()))?;
     let literal = Regex::new(r#""([^"]*)""#)?;
-    let text = replace(&text, r"(?s)#\[doc = concat!\((.*?)\)\]", |it| {
+    let text = try_replace(&text, r"(?s)#\[doc = concat!\((.*?)\)\]", |it| {
         let parts = literal.captures_iter(&it[1]).map(|part| part[1].to_owned());
         Ok(format!("/// {}", parts.collect::<String>()))
     })?;
     Ok(text.lines().map(|line| format!("{}\n", line.trim_start())).collect())
-}
-
-/// [`Regex::replace_all`] with a replacement that can fail.
-fn replace(
-    text: &str,
-    pattern: &str,
-    with: impl Fn(&Captures) -> Result<String>,
-) -> Result<String> {
-    let (mut result, mut done) = (String::new(), 0);
-    for found in Regex::new(pattern)?.captures_iter(text) {
-        let whole = found.get(0).context("a match has a group 0")?;
-        result += &text[done..whole.start()];
-        result += &with(&found)?;
-        done = whole.end();
-    }
-    Ok(result + &text[done..])
 }

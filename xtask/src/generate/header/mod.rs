@@ -3,13 +3,14 @@
 mod handle_calls;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use cbindgen::{Builder, Config, DocumentationStyle, Language, Style};
 use regex::Regex;
 
 use super::{Files, files_under};
+use crate::rewrite::replace;
 
 const SOURCES: &str = "cuda-shim/capi/src";
 
@@ -36,14 +37,11 @@ const EXCHANGE_TAGS: [&str; 3] = ["ArrowDeviceArray", "ArrowSchema", "DLManagedT
 const TOPIC: &str = "@topic ";
 
 pub fn files() -> Result<Files> {
-    let (sources, copy) = (crate::root().join(SOURCES), tempfile::tempdir()?);
-    let definition = fs::read_to_string(sources.join(handle_calls::DEFINITION))?;
-    for path in files_under(&sources)? {
-        let name = path.strip_prefix(&sources)?;
+    let copy = tempfile::tempdir()?;
+    for (name, source) in sources()? {
         let to = copy.path().join(name);
         fs::create_dir_all(to.parent().context("a source has no folder")?)?;
-        let source = handle_calls::expand(&definition, &fs::read_to_string(&path)?)?;
-        fs::write(to, for_cbindgen(name, &source)?)?;
+        fs::write(to, source)?;
     }
     let mut header = Vec::new();
     let builder = Builder::new().with_config(config()).with_src(copy.path().join("lib.rs"));
@@ -51,8 +49,16 @@ pub fn files() -> Result<Files> {
     Ok(vec![("include/cuda_shim.h".into(), tidy(&String::from_utf8(header)?)?)])
 }
 
-fn replace(text: &str, pattern: &str, with: &str) -> Result<String> {
-    Ok(Regex::new(pattern)?.replace_all(text, with).into_owned())
+/// The C ABI's source files as cbindgen reads them, each with its path from the crate's `src`.
+pub fn sources() -> Result<Files> {
+    let folder = crate::root().join(SOURCES);
+    let definition = fs::read_to_string(folder.join(handle_calls::DEFINITION))?;
+    let source = |path: &PathBuf| {
+        let name = path.strip_prefix(&folder)?;
+        let source = handle_calls::expand(&definition, &fs::read_to_string(path)?)?;
+        Ok((name.to_owned(), for_cbindgen(name, &source)?))
+    };
+    files_under(&folder)?.iter().map(source).collect()
 }
 
 /// Spells out the aliases that cbindgen would turn into typedefs.
@@ -92,9 +98,13 @@ fn config() -> Config {
         no_includes: true,
         sys_includes: ["stdbool.h", "stddef.h", "stdint.h"].map(Into::into).into(),
         after_includes: Some(format!(
-            "\n#define CUSHIM_VERSION_MAJOR {major}\n\
+            "\n/// The first number of this header's version.\n\
+         #define CUSHIM_VERSION_MAJOR {major}\n\
+         /// The second number of this header's version.\n\
          #define CUSHIM_VERSION_MINOR {minor}\n\
+         /// The third number of this header's version.\n\
          #define CUSHIM_VERSION_PATCH {patch}\n\
+         /// This header's version as one number. `cushim_version` gives the library's.\n\
          #define CUSHIM_VERSION \\\n    \
          (CUSHIM_VERSION_MAJOR * 10000 + CUSHIM_VERSION_MINOR * 100 + CUSHIM_VERSION_PATCH)\n{tags}"
         )),

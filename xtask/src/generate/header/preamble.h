@@ -14,6 +14,7 @@
  * Threads   Any thread may use any object. Through a const pointer, many may at once; that is about
  *           the handle, not a buffer's bytes. Only bind, push and pop change the current context.
  * Work      The shim tracks no GPU work. Keep memory allocated until its work has finished.
+ * Paths     They are any bytes on Unix, and UTF-8 on Windows.
  * Hot       A call marked so is one driver call, with no allocation or lock.
  *
  * Generated from cuda-shim/capi by `cargo xtask generate`; do not edit.
